@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test check lint unit integration e2e e2e-kind tools
+
+demo: $(VENV)/.embedded
+	$(BIN)/noemata demo
+
+test: check integration e2e
+
+check: lint unit
+
+lint: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: $(VENV)/.test
+	$(BIN)/pytest -q tests/unit
+
+integration: $(VENV)/.test tools
+	$(BIN)/pytest -q tests/integration
+
+tools:
+	tests/harness/install
+
+include tests/e2e/e2e.mk
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.embedded: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[embedded]'
+	touch $@
+
+$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[embedded,test]'
+	touch $@ $(VENV)/.embedded

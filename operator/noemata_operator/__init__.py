@@ -1,0 +1,1 @@
+"""Noemata's Kubernetes operator."""

@@ -1,0 +1,3 @@
+from noemata.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `noemata` command: parse, wire, print."""

@@ -1,0 +1,70 @@
+"""What the rest of the program asks of ClickHouse, whether it is a server or embedded."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from noemata.errors import NoemataError
+
+Settings = Mapping[str, str | int | float]
+NO_SETTINGS: Settings = {}
+
+UNKNOWN_TABLE = 60
+UNKNOWN_DATABASE = 81
+ACCESS_DENIED = 497
+# UNKNOWN_USER, WRONG_PASSWORD, REQUIRED_PASSWORD and AUTHENTICATION_FAILED.
+LOGIN_REFUSED = frozenset({192, 193, 194, 516})
+
+
+class ClickHouseError(NoemataError):
+    """ClickHouse answered with an error."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @classmethod
+    def from_reply(cls, text: str) -> "ClickHouseError":
+        """Keep the code and the cause, and drop the client's and the server's boilerplate."""
+        found = re.search(r"Code: (\d+)\. (?:DB::\w+: )*(.*)", text, re.DOTALL)
+        if not found:
+            return cls(f"ClickHouse: {text.strip()}")
+        cause = re.sub(r"\s*\((version \d|for url ).*", "", found[2], flags=re.DOTALL).strip()
+        return cls(f"ClickHouse error {found[1]}: {cause}", int(found[1]))
+
+
+class UnreachableError(ClickHouseError):
+    """No answer came, so a write may or may not have happened."""
+
+
+@dataclass(frozen=True, slots=True)
+class ExternalTable:
+    """Rows that travel with one query, and are a table in it."""
+
+    name: str
+    # As in CREATE TABLE, such as "name String, seen UInt64".
+    structure: str
+    format: str
+    data: bytes
+
+
+class Database(Protocol):
+    """Safe to call concurrently. Cancelling a call abandons its request."""
+
+    async def query(
+        self,
+        sql: str,
+        *,
+        format: str | None = None,
+        settings: Settings = NO_SETTINGS,
+        tables: Sequence[ExternalTable] = (),
+    ) -> bytes:
+        """Run one statement exactly as written, and return its output."""
+
+    async def insert(
+        self, table: str, columns: Sequence[str], data: bytes, *, format: str, settings: Settings = NO_SETTINGS
+    ) -> None:
+        """`table` is already quoted. After a lost reply the rows may arrive twice."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,80 @@
+"""Field types that several config sections share."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+
+from noemata.errors import UsageError
+
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, use_attribute_docstrings=True)
+
+
+def _http_url(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("write a URL that starts with http:// or https:// and names a host")
+    if parts.username is not None:
+        raise ValueError("a URL is logged, so it may not hold credentials; give them in their own fields")
+    return text
+
+
+def _plain_name(text: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, text):
+        raise ValueError("use 1 to 63 letters, digits, _ or -")
+    return text
+
+
+def _beside_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("workspace", Path())
+    return folder / path.expanduser()
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("write a whole number")
+    return value
+
+
+def duration_field(default: str) -> Any:
+    """A positive duration, whose default is written as users write it."""
+    return Field(default=default, gt=0)
+
+
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+# These become table names, Keeper paths and folder names.
+PlainName = Annotated[str, AfterValidator(_plain_name)]
+LocalPath = Annotated[Path, AfterValidator(_beside_config)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
+
+
+class SecretSource(Section):
+    """Where a secret is, for places in lists, which the environment cannot override."""
+
+    env: str | None = None
+    """The name of an environment variable."""
+    file: LocalPath | None = None
+    """A file, which is read again at each use so that it can be rotated."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError('give either "env" or "file"')
+        return self
+
+    def read(self) -> str:
+        try:
+            text = self.file.read_text("utf-8-sig") if self.file else os.environ[str(self.env)]
+        except KeyError:
+            raise UsageError(f"the environment variable {self.env} is not set") from None
+        except (OSError, UnicodeDecodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise UsageError(f"cannot read the secret in {self.file}: {cause}") from None
+        return text.strip()

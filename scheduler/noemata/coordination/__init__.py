@@ -1,0 +1,1 @@
+"""Small values that change only by compare-and-set."""

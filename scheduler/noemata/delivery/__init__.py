@@ -1,0 +1,1 @@
+"""Takes events to their destinations, without ever blocking a run."""

@@ -1,0 +1,1 @@
+"""The one path that evaluates a workflow, whoever asks."""

@@ -1,0 +1,85 @@
+"""Reads the JSON files that people write, strictly, and words what is wrong with them."""
+
+import difflib
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+# The parser's own words for these say where it stopped, but not what the author did.
+_CAUSES = {
+    "/": "JSON allows no comments",
+    "#": "JSON allows no comments",
+    "'": "JSON text needs double quotes",
+    "“": "JSON text needs straight double quotes",
+    "\u00a0": "this is a non-breaking space; type a plain one",
+}
+MAX_DEPTH = 64
+
+
+class JsonFileError(ValueError):
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class _Pairs(list[tuple[str, Any]]):
+    """An object as written, so that a repeated key can be reported with its whole path."""
+
+
+def parse_json(content: bytes) -> Any:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise JsonFileError(
+            f"byte {error.start} is not UTF-8; if the file is UTF-16 or in a Windows code page, save it as UTF-8"
+        ) from None
+    try:
+        return _without_repeats(json.loads(text, object_pairs_hook=_Pairs, parse_constant=_refuse_constant), ())
+    except json.JSONDecodeError as error:
+        raise JsonFileError(f"line {error.lineno}, column {error.colno}: {_cause(error)}") from None
+    except RecursionError:
+        raise JsonFileError(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+    except JsonFileError:
+        raise
+    except ValueError as error:
+        raise JsonFileError(str(error)) from None
+
+
+def field_path(parts: Sequence[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suggestion to append to a message, or nothing."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f'; did you mean "{close[0]}"?' if close else ""
+
+
+def _refuse_constant(name: str) -> None:
+    raise JsonFileError(f"{name} is not a JSON number")
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not error.doc.strip():
+        return "the file is empty"
+    if "\0" in error.doc:
+        return "the file holds NUL bytes, as UTF-16 does; save it as UTF-8"
+    if before.endswith(",") and rest.startswith(("}", "]")):
+        return "JSON allows no trailing comma"
+    return _CAUSES.get(rest[:1], error.msg.removesuffix(" at"))
+
+
+def _without_repeats(value: Any, path: tuple[str | int, ...]) -> Any:
+    if len(path) > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, _Pairs):
+        result = {key: _without_repeats(item, (*path, key)) for key, item in value}
+        if len(result) < len(value):
+            [(repeated, _)] = Counter(key for key, _ in value).most_common(1)
+            raise JsonFileError("this key is repeated", field_path((*path, repeated)))
+        return result
+    if isinstance(value, list):
+        return [_without_repeats(item, (*path, index)) for index, item in enumerate(value)]
+    return value

@@ -1,0 +1,1 @@
+"""Runs workflows' queries, read-only and within their limits."""

@@ -1,0 +1,1 @@
+"""The tables that a deployment needs, and their upgrade."""

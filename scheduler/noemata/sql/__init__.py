@@ -1,0 +1,1 @@
+"""Turns a view and a query description into SQL text."""

@@ -1,0 +1,1 @@
+"""The file store: revisions, state payloads and the schema record."""

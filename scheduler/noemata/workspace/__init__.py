@@ -1,0 +1,1 @@
+"""Turns a workspace's files into a catalog of resolved workflows."""

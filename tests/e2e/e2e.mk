@@ -1,0 +1,1 @@
+# The e2e and e2e-kind targets.

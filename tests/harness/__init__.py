@@ -1,0 +1,1 @@
+"""Starts the real servers that the tests run against."""
