@@ -13,3 +13,8 @@ def identifier(name: str) -> str:
 
 def qualified(database: str, table: str) -> str:
     return f"{identifier(database)}.{identifier(table)}"
+
+
+def readable(name: str) -> str:
+    """An identifier for a statement that a person will read: quoted only when it has to be."""
+    return name if name.isascii() and name.isidentifier() else identifier(name)

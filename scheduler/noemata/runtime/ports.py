@@ -34,6 +34,11 @@ class Observer(Protocol):
 
     def run_finished(self, record: RunRecord) -> None: ...
 
+    def next_occurrence(self, ref: str, at: Millis) -> None:
+        """The oldest occurrence that is yet to be attempted. It lies in the past while the workflow is behind."""
+
+    def dependency_checked(self, name: str, up: bool) -> None: ...
+
     def occurrences_skipped(self, ref: str, count: int) -> None: ...
 
     def state_lost(self, ref: str, reason: str) -> None:

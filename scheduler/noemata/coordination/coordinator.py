@@ -1,0 +1,31 @@
+"""What a coordinator offers. There are no watches and no ephemeral values: Keeper drops both without notice."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from noemata.errors import NoemataError
+
+RECORD_PREFIX = "r:"
+
+
+class CoordinationError(NoemataError):
+    """No answer came, so a write may or may not have happened. Read back to learn which."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    value: bytes
+    version: int
+
+
+class Coordinator(Protocol):
+    """Values are never deleted, so a version never comes back."""
+
+    async def get(self, key: str) -> Entry | None: ...
+
+    async def swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
+        """Write the value if the key still holds `expected`, and return the new entry. None means it did not."""
+
+    async def keys(self, prefix: str) -> list[str]: ...
+
+    async def close(self) -> None: ...

@@ -1,0 +1,148 @@
+"""Coordination through the rows of a KeeperMap table, read and written in Keeper itself."""
+
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kazoo.client import KazooClient
+from kazoo.exceptions import BadVersionError, NoAuthError, NodeExistsError, NoNodeError
+
+from noemata.batching import Batcher
+from noemata.config.model import KeeperConfig
+from noemata.coordination.coordinator import Entry
+from noemata.coordination.keeper_link import REPLY_SECONDS, KeeperLink
+from noemata.coordination.keeper_map import decode_string, encode_string, key_of, node_name, table_path
+from noemata.errors import SchemaOutdatedError
+
+# Keeper takes about 1 MB a request.
+TRANSACTION_BYTES = 256 << 10
+READ_COUNT = 500
+# Lets the runs that end within moments of each other share a transaction.
+SWAP_SPACING_SECONDS = 0.02
+_EPOCH_PREFIX = "epoch:"
+_CONFLICTS = (BadVersionError, NodeExistsError, NoNodeError)
+
+
+class _Swap(NamedTuple):
+    node: str
+    expected: Entry | None
+    value: bytes
+
+
+class KeeperCoordinator:
+    """Versions start again when the table is dropped and made anew, so a version alone cannot fence a stale writer.
+
+    Each transaction therefore also checks an epoch row, whose random name goes with the table that it was made in.
+    """
+
+    def __init__(self, config: KeeperConfig, database: str, namespace: str) -> None:
+        self.rows_path = f"{config.path_prefix.rstrip('/')}{table_path(database, namespace)}/data"
+        self._link = KeeperLink(config)
+        self._epoch: str | None = None
+        self._reads: Batcher[str, Entry | None] = Batcher(
+            lambda nodes: self._link.call(lambda client: self._read_all(client, nodes)), limit=READ_COUNT
+        )
+        self._swaps: Batcher[_Swap, Entry | None] = Batcher(
+            lambda swaps: self._link.call(lambda client: self._swap_all(client, swaps)),
+            limit=TRANSACTION_BYTES,
+            size=lambda swap: len(swap.node) + len(swap.value) + 64,
+            spacing=SWAP_SPACING_SECONDS,
+        )
+
+    async def get(self, key: str) -> Entry | None:
+        return await self._reads.submit(self._node(key))
+
+    async def swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
+        return await self._swaps.submit(_Swap(self._node(key), expected, value))
+
+    async def keys(self, prefix: str) -> list[str]:
+        return await self._link.call(lambda client: self._keys(client, prefix))
+
+    async def close(self) -> None:
+        self._link.close()
+
+    async def take_probe(self, key: str) -> bytes | None:
+        """Read and delete a row that was written through SQL. None when Keeper has no such row."""
+
+        def take(client: KazooClient) -> bytes | None:
+            with suppress(NoNodeError):
+                client.sync_async("/")
+                data, _ = client.get_async(self._node(key)).get(timeout=REPLY_SECONDS)
+                client.delete_async(self._node(key)).get(timeout=REPLY_SECONDS)
+                return decode_string(data)
+            return None
+
+        return await self._link.call(take)
+
+    def _node(self, key: str) -> str:
+        return f"{self.rows_path}/{node_name(key)}"
+
+    def _keys(self, client: KazooClient, prefix: str) -> list[str]:
+        client.sync_async("/")
+        try:
+            nodes = client.get_children_async(self.rows_path).get(timeout=REPLY_SECONDS)
+        except NoNodeError:
+            raise SchemaOutdatedError(
+                f"Keeper has no coordination table at {self.rows_path}; check keeper.hosts and keeper.path_prefix, "
+                "and run `noemata schema upgrade`"
+            ) from None
+        return sorted(key for key in map(key_of, nodes) if key.startswith(prefix))
+
+    def _epoch_node(self, client: KazooClient) -> str:
+        """Called before the first read too, so that no version which we hold is older than our epoch."""
+        if self._epoch is None:
+            epochs = self._keys(client, _EPOCH_PREFIX)
+            node = self._node(epochs[0] if epochs else _EPOCH_PREFIX + uuid.uuid4().hex)
+            if not epochs:
+                client.create_async(node, encode_string(b"")).get(timeout=REPLY_SECONDS)
+            self._epoch = self._epoch or node
+        return self._epoch
+
+    def _read_all(self, client: KazooClient, nodes: list[str]) -> list[Entry | None]:
+        self._epoch_node(client)
+        # A follower may lag. It answers in order, so the reads come after the sync.
+        client.sync_async("/")
+        entries: list[Entry | None] = []
+        for reply in [client.get_async(node) for node in nodes]:
+            try:
+                data, stat = reply.get(timeout=REPLY_SECONDS)
+                entries.append(Entry(decode_string(data), stat.version))
+            except NoNodeError:
+                entries.append(None)
+        return entries
+
+    def _swap_all(self, client: KazooClient, swaps: list[_Swap]) -> list[Entry | None]:
+        if self._committed(self._begin(client, swaps)):
+            written = [True] * len(swaps)
+        elif len(swaps) == 1:
+            written = [False]
+        else:
+            # One conflict rolls back all, and Keeper names only the first.
+            written = [self._committed(reply) for reply in [self._begin(client, [swap]) for swap in swaps]]
+        return [
+            Entry(swap.value, swap.expected.version + 1 if swap.expected else 0) if done else None
+            for swap, done in zip(swaps, written, strict=True)
+        ]
+
+    def _begin(self, client: KazooClient, swaps: Iterable[_Swap]) -> Any:
+        transaction = client.transaction()
+        transaction.check(self._epoch_node(client), 0)
+        for node, expected, value in swaps:
+            if expected is None:
+                transaction.create(node, encode_string(value))
+            else:
+                transaction.set_data(node, encode_string(value), expected.version)
+        return transaction.commit_async()
+
+    def _committed(self, reply: Any) -> bool:
+        results = reply.get(timeout=REPLY_SECONDS)
+        if isinstance(results[0], _CONFLICTS):
+            raise SchemaOutdatedError(
+                f"the coordination table at {self.rows_path} was dropped or emptied; run `noemata schema upgrade` "
+                "and start again"
+            )
+        errors = [result for result in results if isinstance(result, Exception)]
+        if errors and not any(isinstance(error, _CONFLICTS) for error in errors):
+            raise next((error for error in errors if isinstance(error, NoAuthError)), errors[0])
+        return not errors

@@ -1,0 +1,57 @@
+"""What a server requires of the schema. It runs with the server's identity, and changes nothing."""
+
+from contextlib import suppress
+
+from noemata.clickhouse.database import ClickHouseError, Database
+from noemata.config import Config
+from noemata.errors import SchemaOutdatedError, SchemaRefusedError
+from noemata.quoting import readable
+from noemata.schema.inspection import inspect
+from noemata.schema.plan import plan_steps, record_difference, refuse_unusable
+from noemata.schema.record import SchemaRecord, read_record
+from noemata.schema.report import MissingGrantError
+from noemata.schema.tables import KEEPER_MAP, Table, needed_tables
+from noemata.store.remote import RemoteStore
+
+_REMEDY = "run `noemata schema upgrade`"
+
+
+async def require_schema(config: Config, database: Database, *, any_retention: bool = False) -> None:
+    """`any_retention` is for a server that already runs: a new retention must not stop it before it is replaced."""
+    tables = needed_tables(config)
+    if not tables:
+        return
+    store = RemoteStore(database, config.file_store, config.namespace)
+    needed = SchemaRecord.needed_by(config.file_store)
+    layout = await inspect(database, tables)
+    try:
+        steps = plan_steps(tables, layout)
+    except SchemaRefusedError:
+        with suppress(ClickHouseError):
+            refuse_unusable(await read_record(store), needed)
+        raise
+    missing = [table for table in tables if layout.of(table) is None]
+    # To a user with no grant on it, a table looks missing.
+    await _require_grants(config, database, missing if any_retention else tables)
+    stored = await read_record(store) if config.fs == "remote" else needed
+    refuse_unusable(stored, needed)
+    if missing:
+        raise SchemaOutdatedError(f"missing tables: {', '.join(map(str, missing))}; {_REMEDY}")
+    if any_retention and stored and (stored.schema_version, stored.areas) == (needed.schema_version, needed.areas):
+        return
+    if not needed.matches(stored):
+        raise SchemaOutdatedError(f"{record_difference(stored, needed)}; {_REMEDY}")
+    if unfinished := [step.description for step in steps if not step.optional]:
+        raise SchemaOutdatedError(f"an upgrade has yet to {', and '.join(unfinished)}; {_REMEDY}")
+
+
+async def _require_grants(config: Config, database: Database, tables: list[Table]) -> None:
+    for table in tables:
+        # Schedulers reach the coordination table through Keeper, so they only need to see that it exists.
+        rights = "SHOW TABLES" if table.engine == KEEPER_MAP else "SELECT, INSERT"
+        if (await database.query(f"CHECK GRANT {rights} ON {table.quoted}")).strip() != b"1":
+            user = config.clickhouse.username
+            raise MissingGrantError(
+                f"the ClickHouse user {user} cannot use {table}; run: "
+                f"GRANT SELECT, INSERT ON {readable(table.database)}.* TO {readable(user)};"
+            )

@@ -1,0 +1,182 @@
+"""Checks and upgrades a deployment's schema, with the admin identity."""
+
+import logging
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from noemata.clickhouse.database import ACCESS_DENIED, ClickHouseError, Database
+from noemata.clickhouse.server import ServerDatabase
+from noemata.config import Config
+from noemata.coordination.claim import with_claim
+from noemata.coordination.connect import coordinator_for
+from noemata.coordination.coordinator import Coordinator
+from noemata.coordination.keeper import KeeperCoordinator
+from noemata.errors import SchemaRefusedError
+from noemata.quoting import readable
+from noemata.schema.inspection import inspect
+from noemata.schema.plan import Step, plan_steps, record_difference, refuse_unusable
+from noemata.schema.record import SchemaRecord, read_record, write_record
+from noemata.schema.report import KeeperMismatchError, MissingGrantError, Report
+from noemata.schema.tables import Table, coordination_table, needed_tables
+from noemata.store.remote import RemoteStore
+
+log = logging.getLogger(__name__)
+
+CLAIM_KEY = "schema-upgrade"
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    # How the stored record differs, if it does.
+    record_change: str | None
+
+    @property
+    def descriptions(self) -> list[str]:
+        record = [f"write the record ({self.record_change})"] if self.record_change else []
+        return [step.description for step in self.steps] + record
+
+
+async def check_schema(config: Config, deployment: str | None = None) -> Report:
+    """Say what an upgrade would do, and raise if it could not. Changes nothing."""
+    needed = SchemaRecord.needed_by(config.file_store, deployment)
+    if not needed_tables(config):
+        return _nothing_to_do(config, needed)
+    async with _upgrader(config, needed) as upgrader:
+        plan = await upgrader.feasible_plan()
+        if not plan.descriptions:
+            await upgrader.prove_keeper()
+            return _nothing_to_do(config, needed)
+    message = f"`noemata schema upgrade` would {'; '.join(plan.descriptions)}"
+    return Report(outcome="needs_upgrade", reason="UpgradeNeeded", message=message, record=needed)
+
+
+async def upgrade_schema(config: Config, deployment: str | None = None) -> Report:
+    needed = SchemaRecord.needed_by(config.file_store, deployment)
+    if not needed_tables(config):
+        return _nothing_to_do(config, needed)
+    async with _upgrader(config, needed) as upgrader:
+        done = await upgrader.upgrade()
+    if not done:
+        return _nothing_to_do(config, needed)
+    return Report(outcome="upgraded", reason="Upgraded", message=f"upgraded: {'; '.join(done)}", record=needed)
+
+
+def _nothing_to_do(config: Config, needed: SchemaRecord) -> Report:
+    local = 'fs is "local", so there is no file store and nothing to upgrade'
+    message = "the schema matches this binary and config" if needed_tables(config) else local
+    return Report(outcome="matches", reason="RecordMatches", message=message, record=needed)
+
+
+@asynccontextmanager
+async def _upgrader(config: Config, needed: SchemaRecord) -> AsyncIterator["Upgrader"]:
+    coordinator = coordinator_for(config)
+    admin, server = ServerDatabase.for_admin(config.clickhouse), ServerDatabase.for_store(config.clickhouse)
+    try:
+        yield Upgrader(config, needed, admin, server, coordinator)
+    finally:
+        for opened in (coordinator, admin, server):
+            await opened.close()
+
+
+class Upgrader:
+    def __init__(
+        self, config: Config, needed: SchemaRecord, admin: Database, server: Database, coordinator: Coordinator
+    ) -> None:
+        self._config = config
+        self._needed = needed
+        self._admin = admin
+        self._server = server
+        self._coordinator = coordinator
+
+    async def feasible_plan(self) -> Plan:
+        steps = await self._steps(needed_tables(self._config))
+        await self._require_grants(steps)
+        return Plan(steps, await self._record_change())
+
+    async def upgrade(self) -> list[str]:
+        """The record is written last, so an upgrade that dies at any point is seen as unfinished and replayed."""
+        plan = await self.feasible_plan()
+        first = await self._apply(await self._steps([coordination_table(self._config)])) if self._config.keeper else []
+        await self.prove_keeper()
+        if not plan.descriptions:
+            return []
+        return first + await with_claim(self._coordinator, CLAIM_KEY, self._finish)
+
+    async def prove_keeper(self) -> None:
+        """A row written through SQL must read back from Keeper, or schedulers would coordinate somewhere else."""
+        if not isinstance(self._coordinator, KeeperCoordinator):
+            return
+        # Long enough that its length takes two bytes.
+        key, value = f"probe:{uuid.uuid4().hex}", uuid.uuid4().hex * 5
+        table, row = coordination_table(self._config), msgspec.json.encode([key, value])
+        await self._with_rows_grant(
+            lambda database: database.insert(
+                table.quoted, list(table.columns), row, format="JSONCompactEachRow", settings={"async_insert": 0}
+            )
+        )
+        if await self._coordinator.take_probe(key) != value.encode():
+            raise KeeperMismatchError(
+                f"a row written to {table} is not in Keeper under {self._coordinator.rows_path}; keeper.hosts must "
+                "be the Keeper that ClickHouse uses, and keeper.path_prefix its keeper_map_path_prefix"
+            )
+
+    async def _finish(self) -> list[str]:
+        # Planned again, because whoever held the claim before us may have done some of it, or all.
+        plan = await self.feasible_plan()
+        await self._apply(plan.steps)
+        if plan.record_change:
+            await self._with_rows_grant(lambda database: write_record(self._store(database), self._needed))
+        return plan.descriptions
+
+    async def _steps(self, tables: Sequence[Table]) -> list[Step]:
+        layout = await inspect(self._admin, tables)
+        try:
+            return plan_steps(tables, layout)
+        except SchemaRefusedError:
+            # A newer release's tables look foreign too, and then the way out is to roll forward.
+            with suppress(ClickHouseError):
+                await self._record_change()
+            raise
+
+    async def _record_change(self) -> str | None:
+        if self._config.fs == "local":
+            return None
+        stored = await self._with_rows_grant(lambda database: read_record(self._store(database)))
+        refuse_unusable(stored, self._needed)
+        return None if self._needed.matches(stored) else record_difference(stored, self._needed)
+
+    async def _require_grants(self, steps: Sequence[Step]) -> None:
+        needs = dict.fromkeys(step.grant for step in steps)
+        missing = [grant for grant in needs if (await self._admin.query(f"CHECK GRANT {grant}")).strip() != b"1"]
+        if missing:
+            user = self._config.clickhouse.admin_username or self._config.clickhouse.username
+            statements = " ".join(f"GRANT {grant} TO {readable(user)};" for grant in missing)
+            raise MissingGrantError(
+                f"the ClickHouse user {user} lacks grants that the schema upgrade needs; give other admin "
+                f"credentials, or run: {statements}"
+            )
+
+    async def _apply(self, steps: Sequence[Step]) -> list[str]:
+        for step in steps:
+            log.info("schema.step", extra={"step": step.description})
+            await self._admin.query(step.sql)
+        return [step.description for step in steps]
+
+    async def _with_rows_grant(self, work: Callable[[Database], Awaitable[_Result]]) -> _Result:
+        """The admin identity needs only DDL grants. The server's always has SELECT and INSERT on these tables."""
+        try:
+            return await work(self._admin)
+        except ClickHouseError as error:
+            if error.code != ACCESS_DENIED:
+                raise
+            return await work(self._server)
+
+    def _store(self, database: Database) -> RemoteStore:
+        return RemoteStore(database, self._config.file_store, self._config.namespace)
