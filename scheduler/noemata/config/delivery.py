@@ -1,8 +1,10 @@
 """Where events and telemetry go."""
 
-from typing import Annotated, Literal
+import re
+from collections import Counter
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, SecretSource, Section, duration_field
 from noemata.times import Duration
@@ -23,6 +25,13 @@ class HttpOptions(Section):
     timeout: Duration = duration_field("10s")
     """How long one request may take."""
 
+    @field_validator("headers")
+    @classmethod
+    def _names_are_tokens(cls, headers: dict[str, str | SecretSource]) -> dict[str, str | SecretSource]:
+        if not all(re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name) for name in headers):
+            raise ValueError("a header's name is one word, such as X-Scope-OrgID, with no colon or space")
+        return headers
+
 
 class StdoutDestination(BaseDestination):
     type: Literal["stdout"]
@@ -32,6 +41,23 @@ class AlertmanagerDestination(BaseDestination, HttpOptions):
     type: Literal["alertmanager"]
     urls: list[HttpUrl] = Field(min_length=1)
     """Every peer of the Alertmanager cluster."""
+    resend_interval: Duration = duration_field("30s")
+    """How often open alerts are sent again."""
+    hold_for: Duration = duration_field("30m")
+    """How long Alertmanager keeps an alert open when no scheduler resends it."""
+
+    @field_validator("urls")
+    @classmethod
+    def _peers_differ(cls, urls: list[str]) -> list[str]:
+        if len({url.partition("://")[2].rstrip("/") for url in urls}) < len(urls):
+            raise ValueError("a peer is listed twice")
+        return urls
+
+    @model_validator(mode="after")
+    def _alerts_outlast_a_lost_resend(self) -> Self:
+        if self.hold_for < 3 * self.resend_interval:
+            raise ValueError("hold_for must be at least 3 times resend_interval, or open alerts would end and reopen")
+        return self
 
 
 class WebhookDestination(BaseDestination, HttpOptions):
@@ -60,12 +86,32 @@ Destination = Annotated[
 ]
 
 
-class DeliveryConfig(Section):
+class QueueConfig(Section):
     capacity: Count = 10_000
     """How many events may wait for each destination."""
     overflow: Literal["drop_oldest", "drop_newest"] = "drop_oldest"
     """What a full queue drops."""
+    retry_for: Duration = duration_field("1h")
+    """How long an event is retried before it counts as failed."""
+
+
+class DeliveryConfig(QueueConfig):
     destinations: list[Destination] = Field(default=[StdoutDestination(type="stdout")], min_length=1)
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        if len(self.by_name()) < len(self.destinations):
+            raise ValueError("two destinations have the same name")
+        return self
+
+    def by_name(self) -> dict[str, Destination]:
+        seen: Counter[str] = Counter()
+        named = {}
+        for destination in self.destinations:
+            seen[destination.type] += 1
+            number = f"-{seen[destination.type]}" if seen[destination.type] > 1 else ""
+            named[destination.name or destination.type + number] = destination
+        return named
 
 
 class TelemetryConfig(HttpOptions):

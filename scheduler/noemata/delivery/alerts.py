@@ -1,0 +1,49 @@
+"""An event as an Alertmanager alert."""
+
+import re
+from typing import Any
+
+from noemata.delivery.log_records import as_text
+from noemata.events import Event
+from noemata.times import SECOND, Millis, format_time
+
+# Alertmanager drops an empty label, and a NULL group is not the same instance as an empty one.
+NULL_LABEL = "<null>"
+# Alertmanager ignores an end that its own clock has not reached yet, when it holds a later one.
+CLOCK_MARGIN = 5 * SECOND
+
+
+def label_name(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]|^(?=[0-9]|$)", "_", name)
+
+
+def labels_of(event: Event) -> dict[str, str]:
+    labels = {"alertname": event.name, "severity": event.severity, "workflow": event.workflow}
+    for name, value in (*sorted(event.group.items()), *sorted(event.labels.items())):
+        name = label_name(name)
+        # Validation refuses the clashes that it can see. Any other must not merge two instances.
+        while name in labels:
+            name = f"exported_{name}"
+        labels[name] = NULL_LABEL if value is None else as_text(value)
+    return {name: value for name, value in labels.items() if value}
+
+
+def alert_of(event: Event, *, now: Millis, lasts: Millis) -> dict[str, Any]:
+    """`lasts` is how long Alertmanager keeps it open unless it hears more."""
+    ends = min(event.time, now - CLOCK_MARGIN) if event.kind == "resolved" else now + lasts
+    starts = min(event.time if event.since is None else event.since, ends, now)
+    own = {
+        "title": event.title,
+        "summary": event.summary,
+        "value": event.value,
+        "previous": event.previous,
+        "reason": event.reason,
+    }
+    annotations = {name: as_text(value) for name, value in own.items() if value is not None}
+    annotations |= {label_name(name): value for name, value in event.attributes.items()}
+    return {
+        "labels": labels_of(event),
+        "annotations": annotations | {"noemata_event_id": event.id},
+        "startsAt": format_time(starts),
+        "endsAt": format_time(ends),
+    }

@@ -1,0 +1,78 @@
+"""The HTTP listener of `serve`."""
+
+import asyncio
+import gzip
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from noemata.config import Config
+from noemata.errors import UsageError
+from noemata.telemetry.metrics import CONTENT_TYPE, Metrics
+
+log = logging.getLogger(__name__)
+
+# The largest request is a login, or a trigger's params.
+MAX_REQUEST_BYTES = 64 * 1024
+# A stopping scheduler hands its workflows over within 3 seconds.
+SHUTDOWN_SECONDS = 0.25
+
+
+@asynccontextmanager
+async def serving(
+    config: Config,
+    metrics: Metrics,
+    *,
+    alive: Callable[[], bool],
+    ready: Callable[[], bool],
+    operations: object | None = None,
+) -> AsyncIterator[str]:
+    """Listen until the block ends, and give it the base URL."""
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app.router.add_get("/healthz", _probe(alive))
+    app.router.add_get("/readyz", _probe(ready))
+    app.router.add_get("/metrics", _scrape(metrics))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    await runner.setup()
+    try:
+        yield await _listen(runner, config.server.host, config.server.port)
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> str:
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or error
+        raise UsageError(f"cannot listen on {host}:{port}: {cause}; change server.host or server.port") from None
+    url = f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    log.info("server.listening", extra={"url": url})
+    return url
+
+
+def _probe(check: Callable[[], bool]) -> Handler:
+    async def handle(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if check() else web.Response(status=503, text="unavailable\n")
+
+    return handle
+
+
+def _scrape(metrics: Metrics) -> Handler:
+    # The route is open, and each rendering of a large deployment takes megabytes.
+    one_at_a_time = asyncio.Lock()
+
+    async def handle(request: web.Request) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE}
+        async with one_at_a_time:
+            body = await asyncio.to_thread(metrics.render)
+            if "gzip" in request.headers.get("Accept-Encoding", ""):
+                body = await asyncio.to_thread(gzip.compress, body, 1)
+                headers["Content-Encoding"] = "gzip"
+        return web.Response(body=body, headers=headers)
+
+    return handle

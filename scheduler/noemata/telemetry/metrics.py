@@ -1,0 +1,122 @@
+"""Everything on `/metrics`."""
+
+from collections.abc import Collection, Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from noemata import __version__
+from noemata.delivery.lane import Tally
+from noemata.runs import RunRecord
+from noemata.telemetry.workflow_series import WorkflowSeries, exposition, label_of
+from noemata.times import SECOND, Millis
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+DURATION_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+LAG_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 120, 300, 900, 3600)
+
+
+class _Queues(Collector):
+    def __init__(self, prefix: str, items: str) -> None:
+        self._prefix = prefix
+        self._items = items
+        self.tallies: dict[str, Tally] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        prefix, items, labels = self._prefix, self._items, ["destination"]
+        ended = CounterMetricFamily(
+            f"{prefix}_{items}", f"The {items} that left the queue.", labels=[*labels, "outcome"]
+        )
+        attempts = CounterMetricFamily(f"{prefix}_failed_attempts", "Sends that will be tried again.", labels=labels)
+        waiting = GaugeMetricFamily(f"{prefix}_waiting_{items}", f"The {items} that are not sent yet.", labels=labels)
+        up = GaugeMetricFamily(f"{prefix}_up", "0 from a failed attempt until one that succeeds.", labels=labels)
+        for name, tally in list(self.tallies.items()):
+            for outcome in ("delivered", "failed", "dropped"):
+                ended.add_metric([name, outcome], getattr(tally, outcome))
+            attempts.add_metric([name], tally.failed_attempts)
+            waiting.add_metric([name], tally.waiting)
+            up.add_metric([name], tally.up)
+        yield from (ended, attempts, waiting, up)
+
+
+class Metrics:
+    """Change it on the event loop. `render` may run on any thread."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = registry = CollectorRegistry()
+        self._workflows: dict[str, WorkflowSeries] = {}
+        self.invalid: Collection[str] = ()
+        self._deliveries = _Queues("noemata_delivery", "events")
+        self._exports = _Queues("noemata_telemetry", "records")
+        registry.register(self._deliveries)
+        registry.register(self._exports)
+        ProcessCollector(registry=registry)
+        Gauge("noemata_build_info", "The version that runs.", ["version"], registry=registry).labels(__version__).set(1)
+        self._duration = Histogram(
+            "noemata_workflow_run_duration_seconds", "Time of one slice.", buckets=DURATION_BUCKETS, registry=registry
+        )
+        self._lag = Histogram(
+            "noemata_schedule_lag_seconds",
+            "From an occurrence to its admission.",
+            buckets=LAG_BUCKETS,
+            registry=registry,
+        )
+        self.dependency_up = Gauge(
+            "noemata_scheduler_dependency_up", "Whether the latest check reached it.", ["dependency"], registry=registry
+        )
+
+    def render(self) -> bytes:
+        parts = exposition(list(self._workflows.values()), self.invalid)
+        # A file's name may hold bytes that are not UTF-8, and one such label would fail the whole scrape.
+        return b"".join([generate_latest(self._registry), *(part.encode(errors="replace") for part in parts)])
+
+    def delivery_tally(self, destination: str) -> Tally:
+        return self._deliveries.tallies.setdefault(destination, Tally())
+
+    def export_tally(self, destination: str) -> Tally:
+        return self._exports.tallies.setdefault(destination, Tally())
+
+    def gain(self, ref: str) -> None:
+        series = self._workflows.setdefault(ref, WorkflowSeries(label_of(ref)))
+        if not series.owned:
+            series.owned, series.firing, series.last_run_failed = True, 0, 0
+
+    def lose(self, ref: str) -> None:
+        self._workflows.pop(ref, None)
+
+    def owned(self, ref: str) -> WorkflowSeries | None:
+        """News of a workflow can come just after it is lost, and must not bring its series back."""
+        series = self._workflows.get(ref)
+        return series if series and series.owned else None
+
+    def count_run(self, run: RunRecord) -> None:
+        self._duration.observe(run.duration_seconds)
+        if run.lag_seconds is not None:
+            self._lag.observe(run.lag_seconds)
+        series = self._workflows.get(run.workflow)
+        if series is None:
+            if run.trigger != "manual":
+                return
+            series = self._workflows[run.workflow] = WorkflowSeries(label_of(run.workflow))
+        series.query_seconds += run.query_seconds
+        series.template_errors += len(run.template_errors)
+        setattr(series, run.outcome, getattr(series, run.outcome) + 1)
+        if series.owned and run.outcome != "yielded":
+            series.last_run_failed = int(run.outcome == "failed")
+            if run.outcome == "succeeded":
+                series.firing = run.firing
+                series.last_success = round(run.started_at / SECOND + run.duration_seconds, 3)
+
+
+def in_seconds(instant: Millis | None) -> float | None:
+    return None if instant is None else instant / SECOND

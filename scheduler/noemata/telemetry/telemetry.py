@@ -1,0 +1,112 @@
+"""Turns what the runtime reports into metrics, logs, run history and OTLP."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from typing import Self
+
+from noemata.clickhouse.database import Database
+from noemata.config import Config
+from noemata.config.delivery import QueueConfig
+from noemata.delivery.http import HttpClient
+from noemata.delivery.lane import Lane, Sink
+from noemata.errors import UsageError
+from noemata.runs import RunRecord
+from noemata.telemetry.history import document_of, open_history
+from noemata.telemetry.metrics import Metrics, in_seconds
+from noemata.times import Millis
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.75
+# Two minutes of 10,000 one-minute workflows, in about 10 MiB.
+QUEUE = QueueConfig(capacity=20_000)
+# The runtime reports invalid workflows at every tick.
+REMINDER_SECONDS = 60
+_LEVELS = {"succeeded": logging.DEBUG, "yielded": logging.INFO, "failed": logging.ERROR}
+
+
+class Telemetry:
+    """Implements the runtime's Observer. Call it on the event loop, inside `async with`."""
+
+    def __init__(self, config: Config, store_database: Database | None, instance: str) -> None:
+        self.metrics = Metrics()
+        self._invalid: Mapping[str, str] = {}
+        self._reminded_at = time.monotonic()
+        self._client: HttpClient | None = None
+        sinks: dict[str, Sink[RunRecord]] = {"history": open_history(config, store_database, instance)}
+        if endpoint := config.telemetry.otlp_endpoint:
+            # The SDK is slow to import, and most deployments never need it.
+            from noemata.telemetry.export import otlp_sinks
+
+            try:
+                self._client = HttpClient(config.telemetry)
+            except UsageError as error:
+                raise UsageError(f"telemetry: {error}") from None
+            sinks |= otlp_sinks(endpoint, self._client, config.namespace, instance)
+        self._lanes = [Lane(name, sink, QUEUE, self.metrics.export_tally(name)) for name, sink in sinks.items()]
+
+    async def __aenter__(self) -> Self:
+        for lane in self._lanes:
+            lane.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(lane.close(FLUSH_SECONDS) for lane in self._lanes))
+        if self._client:
+            await self._client.close()
+
+    def workflow_gained(self, ref: str) -> None:
+        self.metrics.gain(ref)
+
+    def workflow_lost(self, ref: str) -> None:
+        self.metrics.lose(ref)
+
+    def state_loaded(self, ref: str, *, firing: int, last_success: Millis | None, failing: bool) -> None:
+        if series := self.metrics.owned(ref):
+            series.firing = firing
+            series.last_success = in_seconds(last_success)
+            series.last_run_failed = int(failing)
+
+    def next_occurrence(self, ref: str, at: Millis) -> None:
+        if series := self.metrics.owned(ref):
+            series.next_occurrence = in_seconds(at)
+
+    def dependency_checked(self, name: str, up: bool) -> None:
+        self.metrics.dependency_up.labels(name).set(up)
+
+    def invalid_workflows(self, problems: Mapping[str, str]) -> None:
+        logged = self._invalid
+        if time.monotonic() - self._reminded_at >= REMINDER_SECONDS:
+            logged, self._reminded_at = {}, time.monotonic()
+        for ref, message in problems.items():
+            if logged.get(ref) != message:
+                log.warning("workflow.invalid", extra={"workflow": ref, "error": message})
+        self.metrics.invalid = self._invalid = dict(problems)
+
+    def run_finished(self, record: RunRecord) -> None:
+        self.metrics.count_run(record)
+        for lane in self._lanes:
+            lane.put((record,))
+        level = max(_LEVELS[record.outcome], logging.WARNING if record.template_errors else logging.NOTSET)
+        if log.isEnabledFor(level):
+            log.log(level, "noemata.workflow.run", extra=_log_fields(record))
+
+    def occurrences_skipped(self, ref: str, count: int) -> None:
+        if series := self.metrics.owned(ref):
+            series.skipped += count
+        log.warning("workflow.occurrences_skipped", extra={"workflow": ref, "count": count})
+
+    def state_lost(self, ref: str, reason: str) -> None:
+        if series := self.metrics.owned(ref):
+            series.state_lost += 1
+        log.error("workflow.state_lost", extra={"workflow": ref, "error": reason})
+
+
+def _log_fields(record: RunRecord) -> dict[str, object]:
+    fields = document_of(record)
+    # What a person looks for comes first.
+    first = {"workflow": record.workflow, "run.outcome": fields.pop("outcome"), "error": record.error}
+    rest = {name: round(value, 4) if isinstance(value, float) else value for name, value in fields.items()}
+    return {**first, **rest, "template_errors": list(record.template_errors) or None}

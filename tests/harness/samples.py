@@ -1,0 +1,51 @@
+"""Events and run records to send, and a delivery to send them with."""
+
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from noemata import times
+from noemata.config.delivery import DeliveryConfig
+from noemata.delivery.outbox import Delivery
+from noemata.events import Event
+from noemata.runs import RunRecord
+from noemata.telemetry.metrics import Metrics
+from tests.harness.metrics import Scrape
+
+REF = "@frames/services/checks.workflows.json#errors"
+
+
+def firing(service="checkout", **fields):
+    at = times.now() - times.MINUTE
+    usual = {"id": f"fired-{service}", "workflow": REF, "name": "errors", "title": "Error rate over 5%"}
+    usual |= {"kind": "firing", "time": at, "since": at, "severity": "critical", "group": {"ServiceName": service}}
+    return Event(**usual | fields)
+
+
+def resolved(event):
+    return msgspec.structs.replace(event, id=f"ended-{event.id}", kind="resolved", reason="recovered", time=times.now())
+
+
+def run_record(at=None, **fields):
+    at = times.now() if at is None else at
+    usual = {"run_id": f"run-{at}", "workflow": REF, "revision": "r1", "trigger": "schedule", "occurrence": at}
+    usual |= {"window_start": at - times.MINUTE, "window_end": at, "started_at": at + 5, "duration_seconds": 0.25}
+    return RunRecord(**usual | {"lag_seconds": 0.005, "outcome": "succeeded"} | fields)
+
+
+class CountedDelivery(Delivery):
+    def __init__(self, config, database):
+        self.metrics = Metrics()
+        super().__init__(config, database, self.metrics)
+
+    def count(self, destination, outcome):
+        return Scrape(self.metrics.render()).value(
+            "noemata_delivery_events_total", destination=destination, outcome=outcome
+        )
+
+
+@asynccontextmanager
+async def delivering(*destinations, database=None, **queue):
+    config = DeliveryConfig.model_validate({"destinations": destinations, **queue})
+    async with CountedDelivery(config, database) as delivery:
+        yield delivery
