@@ -29,6 +29,10 @@ ORPHAN_ROUNDS = 4
 PAUSE_SECONDS = 5.0
 
 
+def alerts_url(peer: str) -> str:
+    return f"{peer.rstrip('/').removesuffix('/api/v2/alerts')}/api/v2/alerts"
+
+
 class AlertmanagerChannel(Channel):
     def __init__(
         self,
@@ -37,6 +41,7 @@ class AlertmanagerChannel(Channel):
         queue: QueueConfig,
         client: HttpClient,
         tally_of: Callable[[str], Tally],
+        public_url: str | None,
     ) -> None:
         self._config = config
         self._ledger = Ledger()
@@ -44,7 +49,7 @@ class AlertmanagerChannel(Channel):
         for url in config.urls:
             parts = urlsplit(url)
             label = name if len(config.urls) == 1 else f"{name}/{parts.netloc}{parts.path.rstrip('/')}"
-            self._peers.append(_Peer(label, _Poster(url, config, client, self._ledger), queue, tally_of))
+            self._peers.append(_Peer(label, _Poster(url, config, client, self._ledger, public_url), queue, tally_of))
 
     def start(self) -> None:
         self._clock = asyncio.get_running_loop().time
@@ -97,8 +102,11 @@ class AlertmanagerChannel(Channel):
 class _Poster:
     """One request at a time, each made at the last moment, so that old news never follows new."""
 
-    def __init__(self, url: str, config: AlertmanagerDestination, client: HttpClient, ledger: Ledger) -> None:
-        self._url = f"{url.rstrip('/').removesuffix('/api/v2/alerts')}/api/v2/alerts"
+    def __init__(
+        self, url: str, config: AlertmanagerDestination, client: HttpClient, ledger: Ledger, public_url: str | None
+    ) -> None:
+        self._url = alerts_url(url)
+        self._public_url = public_url
         self._hold_for = config.hold_for
         self._client = client
         self.ledger = ledger
@@ -106,7 +114,8 @@ class _Poster:
 
     async def post(self, events: Sequence[Event]) -> None:
         now = times.now()
-        body = msgspec.json.encode([alert_of(event, now=now, lasts=self._lifetime(event)) for event in events])
+        alerts = [alert_of(each, now=now, lasts=self._lifetime(each), public_url=self._public_url) for each in events]
+        body = msgspec.json.encode(alerts)
         reply = await self._client.request("POST", self._url, body, {"Content-Type": "application/json"})
         if reply.status in (400, 413, 422):
             raise RefusedError(f"{reply} for an alert of {events[0].workflow}")

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import quote
 
 from noemata.delivery.log_records import as_text
 from noemata.events import Event
@@ -11,6 +12,11 @@ from noemata.times import SECOND, Millis, format_time
 NULL_LABEL = "<null>"
 # Alertmanager ignores an end that its own clock has not reached yet, when it holds a later one.
 CLOCK_MARGIN = 5 * SECOND
+
+
+def page_of(ref: str) -> str:
+    """The path of the workflow's page. Alerts that were sent long ago link to it."""
+    return f"/workflow?ref={quote(ref, safe='@/')}"
 
 
 def label_name(name: str) -> str:
@@ -28,7 +34,7 @@ def labels_of(event: Event) -> dict[str, str]:
     return {name: value for name, value in labels.items() if value}
 
 
-def alert_of(event: Event, *, now: Millis, lasts: Millis) -> dict[str, Any]:
+def alert_of(event: Event, *, now: Millis, lasts: Millis, public_url: str | None) -> dict[str, Any]:
     """`lasts` is how long Alertmanager keeps it open unless it hears more."""
     ends = min(event.time, now - CLOCK_MARGIN) if event.kind == "resolved" else now + lasts
     starts = min(event.time if event.since is None else event.since, ends, now)
@@ -46,4 +52,5 @@ def alert_of(event: Event, *, now: Millis, lasts: Millis) -> dict[str, Any]:
         "annotations": annotations | {"noemata_event_id": event.id},
         "startsAt": format_time(starts),
         "endsAt": format_time(ends),
+        **({"generatorURL": public_url.rstrip("/") + page_of(event.workflow)} if public_url else {}),
     }

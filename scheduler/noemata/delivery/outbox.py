@@ -27,7 +27,10 @@ class Tallies(Protocol):
 class Delivery:
     """Implements the runtime's Outbox. Call it on the event loop, inside `async with`."""
 
-    def __init__(self, config: DeliveryConfig, database: Database, metrics: Tallies) -> None:
+    def __init__(
+        self, config: DeliveryConfig, database: Database, metrics: Tallies, public_url: str | None = None
+    ) -> None:
+        self._public_url = public_url
         self._config = config
         self._database = database
         self._metrics = metrics
@@ -65,8 +68,8 @@ class Delivery:
         sink: Sink[Event]
         match destination.type:
             case "alertmanager":
-                client = self._client(destination)
-                return AlertmanagerChannel(name, destination, self._config, client, self._metrics.delivery_tally)
+                client, tally_of = self._client(destination), self._metrics.delivery_tally
+                return AlertmanagerChannel(name, destination, self._config, client, tally_of, self._public_url)
             case "stdout":
                 sink = StdoutSink()
             case "webhook":

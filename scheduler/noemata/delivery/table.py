@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from noemata import __version__
-from noemata.clickhouse.database import Database
+from noemata.clickhouse.database import NO_SETTINGS, Database, Settings
 from noemata.delivery.lane import Sink, UnavailableError
 from noemata.delivery.log_records import EVENT_NAME, SCOPE, SERVICE, SEVERITIES, attributes_of, body_of
 from noemata.errors import NoemataError
@@ -26,7 +26,7 @@ class TableSink(Sink[Event]):
     linger_seconds = 1.0
 
     def __init__(self, table: str, database: Database) -> None:
-        self._table = ".".join(map(identifier, table.split(".", 1)))
+        self.table = ".".join(map(identifier, table.split(".", 1)))
         self._database = database
         self._columns: set[str] | None = None
 
@@ -38,24 +38,30 @@ class TableSink(Sink[Event]):
             async with asyncio.timeout(INSERT_SECONDS):
                 known = known or await self.columns()
                 columns = [name for name in rows[0] if name in known]
-                await insert_rows(self._database, self._table, columns, [[row[c] for c in columns] for row in rows])
+                await insert_rows(self._database, self.table, columns, [[row[c] for c in columns] for row in rows])
         self._columns = known
         return 0
 
     async def columns(self) -> set[str]:
         """The columns that take a value."""
-        described = await self._database.query(f"DESCRIBE TABLE {self._table}", format="JSONCompactEachRow")
+        described = await self._database.query(f"DESCRIBE TABLE {self.table}", format="JSONCompactEachRow")
         rows = msgspec.json.Decoder().decode_lines(described)
         columns = {name for name, _, default, *_ in rows if default not in ("MATERIALIZED", "ALIAS")}
         if missing := [name for name in REQUIRED_COLUMNS if name not in columns]:
-            raise NoemataError(f"{self._table} is not in the otel_logs layout: it has no {', '.join(missing)}")
+            raise NoemataError(f"{self.table} is not in the otel_logs layout: it has no {', '.join(missing)}")
         return columns
 
 
-async def insert_rows(database: Database, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+async def insert_rows(
+    database: Database,
+    table: str,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    settings: Settings = NO_SETTINGS,
+) -> None:
     """Times are RFC 3339 text, so that neither the server's time zone nor a column's precision changes them."""
     data = msgspec.json.Encoder().encode_lines(rows)
-    settings = {"date_time_input_format": "best_effort"}
+    settings = {"date_time_input_format": "best_effort", "async_insert": 0, **settings}
     await database.insert(table, columns, data, format="JSONCompactEachRow", settings=settings)
 
 
