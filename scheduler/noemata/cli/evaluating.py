@@ -1,0 +1,84 @@
+"""What the commands that evaluate the draft share."""
+
+import json
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import typer
+
+from noemata.cli.common import Output, print_json, printable
+from noemata.clickhouse.connect import data_database
+from noemata.config import Config
+from noemata.errors import UsageError
+from noemata.events import Event
+from noemata.queries.runner import QueryRunner
+from noemata.times import format_time
+from noemata.workspace.catalog import build_catalog
+from noemata.workspace.draft import read_draft
+from noemata.workspace.workflow import Workflow
+
+RefArgument = Annotated[
+    str, typer.Argument(help="A workflow's ref, such as @frames/checks.workflows.json#errors, or just its id.")
+]
+ParamOption = Annotated[
+    list[str] | None, typer.Option("--param", metavar="NAME=VALUE", help="A value for a param of its frame.")
+]
+
+
+def draft_workflow(config: Config, ref: str) -> Workflow:
+    return build_catalog(read_draft(config.workspace)).find(ref)
+
+
+@asynccontextmanager
+async def open_runner(config: Config) -> AsyncIterator[QueryRunner]:
+    database = data_database(config)
+    try:
+        yield QueryRunner(database, config.workflows)
+    finally:
+        await database.close()
+
+
+def parse_params(pairs: Sequence[str] | None) -> dict[str, str]:
+    params = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals or name in params or pair != pair.encode(errors="replace").decode():
+            raise UsageError(f"--param: write each param once, in UTF-8, as NAME=VALUE; got {pair!r}")
+        params[name] = value
+    return params
+
+
+def show_value(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+
+
+def show_group(group: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in group.items())
+
+
+def event_line(event: Event) -> str:
+    parts = [format_time(event.time), f"{event.kind:8}", f"{event.severity:8}", show_group(event.group)]
+    if event.kind == "changed":
+        parts.append(f"{show_value(event.previous)} -> {show_value(event.value)}")
+    elif event.value is not None:
+        parts.append(f"value={show_value(event.value)}")
+    parts += [f"({event.reason})" if event.reason else "", event.summary or ""]
+    return printable("  ".join(filter(None, parts)).rstrip().replace("\n", "\\n"))
+
+
+def print_event(event: Event, output: Output) -> None:
+    if output is Output.JSONL:
+        print_json(event.document())
+    else:
+        print(event_line(event))
+
+
+def print_note(message: str) -> None:
+    """On standard error, which leaves standard output to the results."""
+    print(printable(message), file=sys.stderr)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,128 @@
+"""What every detector is: a spec that authors write, which builds a fold from rows and memory to verdicts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+
+import msgspec
+from pydantic import Field
+
+from noemata.detectors.fields import Binder, Model, Name, Names, Text, Where
+from noemata.errors import NoemataError
+from noemata.events import Severity
+from noemata.quoting import identifier
+from noemata.sql.render import MAX_RESULT_ROWS
+from noemata.sql.scan import GroupKey, Groups, Read, Scan
+from noemata.sql.snippets import Snippet, expression
+from noemata.sql.view import View
+from noemata.times import Millis
+
+Memory = TypeVar("Memory")
+Verdict = Literal["ok", "no_data", "pending", "firing", "forgotten", "appeared", "changed"]
+
+# How ClickHouse writes the floats that JSON lacks.
+NOT_FINITE = {"inf": float("inf"), "-inf": float("-inf"), "nan": None, "-nan": None}
+
+
+class Presentation(Model):
+    """How a step's events look."""
+
+    severity: Severity = "warning"
+    summary: Text | None = None
+    """A template over the row."""
+    labels: dict[Name, Text] = Field(default_factory=dict)
+    """Templates over the row. They are fixed when an instance fires."""
+    attributes: dict[Name, Text] = Field(default_factory=dict)
+    """Templates over the row."""
+
+
+class DetectorSpec(Presentation):
+    group_by: Names = Field(default_factory=list)
+    """A column or scalar, or a list of them. Each group is an instance."""
+    where: Where | None = None
+    """A filter, on top of the frame's."""
+    table: Name | None = None
+    """One of the frame's tables, or an earlier step. The default is the frame's first table."""
+    max_instances: Annotated[int, Field(ge=1, le=MAX_RESULT_ROWS)] = 100_000
+    """Past this many groups, the run fails and keeps its state."""
+
+    @abstractmethod
+    def build(self, view: View, binder: Binder) -> "Detector[Any]": ...
+
+    def scan(self, view: View, binder: Binder, values: Sequence[Snippet], filters: Sequence[Snippet] = ()) -> Scan:
+        return Scan(
+            view,
+            filters=(*binder.filters("where", self.where), *filters),
+            groups=[expression(identifier(name)) for name in self.group_by],
+            values=values,
+            max_groups=self.max_instances,
+        )
+
+
+class Reading(msgspec.Struct, gc=False):
+    """One instance at one window's end. An alert is open for as long as its verdict is `firing`."""
+
+    key: GroupKey
+    verdict: Verdict
+    value: Any = None
+    bound: float | None = None
+    # What `Detector.details` needs to tell templates more. It is looked at only when there is an event.
+    row: Any = None
+    previous: Any = None
+    # Set when a group has an instance for each severity.
+    severity: Severity | None = None
+
+    @property
+    def instance(self) -> str:
+        return self.key + self.severity if self.severity else self.key
+
+
+class Folded(msgspec.Struct, Generic[Memory]):
+    memory: Memory
+    # False when another batch must be read first.
+    done: bool = True
+    # None when there is no verdict this time, which leaves open alerts as they are.
+    readings: list[Reading] | None = None
+
+
+class Detector(ABC, Generic[Memory]):
+    """`fold` may change the memory that it is given: each one is decoded afresh from committed state."""
+
+    # Decodes this detector's memory, which is a stored format.
+    decoder: ClassVar[msgspec.json.Decoder[Any]]
+    # Whether an ungrouped read with no rows is to be answered with the values over no rows.
+    reads_empty: ClassVar[bool] = False
+
+    scan: Scan
+    # The names that `details` gives.
+    detail_names: Sequence[str] = ()
+    # The working time that one occurrence may spend on batches.
+    max_catch_up: Millis | None = None
+
+    @abstractmethod
+    def next_read(self, memory: Memory | None, end: Millis) -> tuple[Memory, Read]:
+        """What to read, and the memory to fold it into, which is new if there was none or it no longer fits."""
+
+    @abstractmethod
+    def fold(self, memory: Memory, read: Read, groups: Groups, end: Millis) -> Folded[Memory]: ...
+
+    @abstractmethod
+    def details(self, reading: Reading) -> Mapping[str, Any]:
+        """What templates see beside the group and the value."""
+
+    def check_size(self, instances: int) -> None:
+        if instances > self.scan.max_groups:
+            raise too_many_groups(self.scan)
+
+
+def too_many_groups(scan: Scan) -> NoemataError:
+    return NoemataError(f"there are more than {scan.max_groups:,} groups; group by less, or raise max_instances")
+
+
+def as_number(field: str, value: Any) -> float | None:
+    """None for NULL and NaN."""
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, str) and value in NOT_FINITE:
+        return NOT_FINITE[value]
+    raise NoemataError(f'"{field}" must give a number, but it gave {value!r:.80}')

@@ -1,0 +1,127 @@
+"""The field types that frames, definitions and detectors share."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from noemata.detectors import text
+from noemata.sql import snippets
+from noemata.sql.parameters import bind
+from noemata.sql.snippets import Snippet
+from noemata.sql.tokens import SqlError
+from noemata.times import Duration
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class FieldError(ValueError):
+    """A fault that shows only once a definition meets its frame. `field` is relative to the step."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Argument(str):
+    """Text that was passed to a workflow template. It stays text wherever it is put."""
+
+    __slots__ = ()
+
+
+def _not_an_argument(value: object) -> object:
+    if isinstance(value, Argument):
+        raise ValueError("a template's argument cannot become SQL; write {name:Type} in the SQL to use its value")
+    return value
+
+
+def _checked_by(parse: Callable[[str], Snippet]) -> AfterValidator:
+    def check(sql: str) -> str:
+        parse(sql)
+        return sql
+
+    return AfterValidator(check)
+
+
+def _column_name(name: str) -> str:
+    if re.search(r"[(\[]", name):
+        raise ValueError(f'{name!r} is not a name; give the expression a name under "with" in the frame, and use that')
+    if re.search(r"[\x00-\x1f]|^\s|\s$|^$", name):
+        raise ValueError(f"{name!r} is empty, or has a control character or a space at an end")
+    if "," in name:
+        raise ValueError(f'{name!r} is not one name; write several as a list, such as ["a", "b"]')
+    return name
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError("a name is repeated")
+    return names
+
+
+def _positive(duration: int) -> int:
+    if duration <= 0:
+        raise ValueError("it must be longer than 0s")
+    return duration
+
+
+Expression = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.expression)]
+Query = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.query)]
+Text = Annotated[
+    str,
+    BeforeValidator(lambda value: text.plain(value) if isinstance(value, Argument) else value),
+    AfterValidator(text.check),
+]
+Name = Annotated[str, Field(max_length=256), AfterValidator(_column_name)]
+Names = Annotated[
+    list[Name],
+    Field(max_length=32),
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
+    AfterValidator(_distinct),
+]
+Span = Annotated[Duration, AfterValidator(_positive)]
+
+
+class Condition(Model):
+    sql: Expression
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    """Values for the `{name:Type}` placeholders in the SQL."""
+
+
+Where = Annotated[
+    Condition,
+    BeforeValidator(
+        lambda value: {"sql": value} if isinstance(value, str) else value, json_schema_input_type=str | Condition
+    ),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Binder:
+    """Turns a field's SQL into a snippet, with the params that are in scope."""
+
+    params: Mapping[str, Any]
+
+    def expression(self, field: str, sql: str) -> Snippet:
+        return self._bound(field, sql, snippets.expression, self.params)
+
+    def query(self, field: str, sql: str, parameters: Mapping[str, Any]) -> Snippet:
+        return self._bound(field, sql, snippets.query, {**self.params, **parameters})
+
+    def filters(self, field: str, where: Condition | None) -> tuple[Snippet, ...]:
+        if where is None:
+            return ()
+        return (self._bound(field, where.sql, snippets.expression, {**self.params, **where.parameters}),)
+
+    @staticmethod
+    def _bound(field: str, sql: str, parse: Callable[[str], Snippet], values: Mapping[str, Any]) -> Snippet:
+        try:
+            return bind(sql, parse, values)
+        except SqlError as error:
+            raise FieldError(field, str(error)) from None

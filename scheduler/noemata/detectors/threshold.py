@@ -1,0 +1,137 @@
+"""Fires for each group whose value passes a bound."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self
+
+import msgspec
+from pydantic import Field, model_validator
+
+from noemata.detectors.base import Detector, DetectorSpec, Folded, Reading, Verdict, as_number
+from noemata.detectors.fields import Binder, Expression, Name, Span
+from noemata.sql.scan import GroupKey, Groups, Read
+from noemata.sql.view import View
+from noemata.times import Duration, Millis
+
+COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "above": operator.gt,
+    "at_least": operator.ge,
+    "below": operator.lt,
+    "at_most": operator.le,
+}
+
+
+class ThresholdSpec(DetectorSpec):
+    value: Expression
+    """An aggregate over the window's rows."""
+    above: float | None = None
+    at_least: float | None = None
+    below: float | None = None
+    at_most: float | None = None
+    window: Span | None = None
+    """The default is the frame's `default_timerange`, else 15m."""
+    select: dict[Name, Expression] = Field(default_factory=dict)
+    """More aggregates, for the templates."""
+    hold: Duration = Field(default=0, alias="for")
+    """How long a breach must last before it fires."""
+    keep_firing_for: Duration = 0
+    """How long an instance must be healthy before it resolves."""
+    having: Expression | None = None
+    """An aggregate condition that a group must meet to become pending or to fire."""
+    recover_at: float | None = None
+    """A firing instance stays in breach until its value no longer passes this bound either."""
+    no_data: Literal["resolve", "keep", "fire"] = "resolve"
+    """What NULL, NaN, or a pending or firing group with no rows, counts as."""
+
+    @property
+    def bounds(self) -> list[tuple[str, float]]:
+        return [(name, getattr(self, name)) for name in COMPARISONS if getattr(self, name) is not None]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(self.bounds) != 1:
+            raise ValueError('give exactly one of "above", "at_least", "below" and "at_most"')
+        [(name, bound)] = self.bounds
+        if self.recover_at not in (None, bound) and COMPARISONS[name](self.recover_at or 0, bound):
+            raise ValueError(f'"recover_at" must be on the healthy side of "{name}"')
+        for taken in sorted(self.select.keys() & {"value", "bound", *self.group_by}):
+            raise ValueError(f'"select" cannot use the name "{taken}", which templates already have')
+        return self
+
+    def build(self, view: View, binder: Binder) -> "Threshold":
+        return Threshold(self, view, binder)
+
+
+class Breach(msgspec.Struct, array_like=True, gc=False):
+    since: Millis
+    firing: bool = False
+    healthy_since: Millis | None = None
+
+
+Breaches = dict[GroupKey, Breach]
+
+
+class Threshold(Detector[Breaches]):
+    decoder = msgspec.json.Decoder(Breaches)
+    reads_empty = True
+
+    def __init__(self, spec: ThresholdSpec, view: View, binder: Binder) -> None:
+        self.spec = spec
+        self.window = spec.window or view.default_timerange
+        [(comparison, self._bound)] = spec.bounds
+        self._passes = COMPARISONS[comparison]
+        self._recovery = self._bound if spec.recover_at is None else spec.recover_at
+        self.detail_names = sorted(spec.select)
+        values = [binder.expression("value", spec.value)]
+        values += (binder.expression(f"select.{name}", spec.select[name]) for name in self.detail_names)
+        if spec.having:
+            values.append(binder.expression("having", spec.having))
+        self.scan = spec.scan(view, binder, values)
+
+    def next_read(self, memory: Breaches | None, end: Millis) -> tuple[Breaches, Read]:
+        return memory or {}, Read(self.scan, end - self.window, end)
+
+    def fold(self, memory: Breaches, read: Read, groups: Groups, end: Millis) -> Folded[Breaches]:
+        passes, bound, guarded = self._passes, self._bound, self.spec.having is not None
+        readings = []
+        unseen = dict(memory)
+        for key, row in zip(groups.keys, zip(*groups.columns, strict=True), strict=True):
+            value = row[0]
+            if type(value) is not float and type(value) is not int:
+                value = as_number("value", value)
+            verdict: Verdict = "ok"
+            # Most groups are healthy, and stay so.
+            if unseen.pop(key, None) or value is None or passes(value, bound):
+                # With no rows there is nothing for `having` to judge, so `no_data` decides alone.
+                allowed = not guarded or bool(row[-1]) or (read.empty and value is None)
+                verdict = self._advance(memory, key, value, allowed, end)
+            readings.append(Reading(key, verdict, value, bound, row))
+        readings += (Reading(key, self._advance(memory, key, None, True, end), None, bound) for key in unseen)
+        self.check_size(len(memory))
+        return Folded(memory, readings=readings)
+
+    def details(self, reading: Reading) -> Mapping[str, Any]:
+        selected = reading.row[1:] if reading.row else [None] * len(self.detail_names)
+        return dict(zip(self.detail_names, selected, strict=False))
+
+    def _advance(self, memory: Breaches, key: GroupKey, value: float | None, allowed: bool, end: Millis) -> Verdict:
+        spec, breach = self.spec, memory.get(key)
+        firing = breach is not None and breach.firing
+        if value is not None:
+            breached = self._passes(value, self._recovery if firing else self._bound)
+        elif spec.no_data == "keep":
+            return "firing" if firing else "pending" if breach else "no_data"
+        else:
+            breached = spec.no_data == "fire"
+        if breached and (firing or allowed):
+            breach = breach or memory.setdefault(key, Breach(end))
+            breach.firing = firing or end - breach.since >= spec.hold
+            breach.healthy_since = None
+            return "firing" if breach.firing else "pending"
+        if breach and firing and spec.keep_firing_for:
+            if breach.healthy_since is None:
+                breach.healthy_since = end
+            if end - breach.healthy_since < spec.keep_firing_for:
+                return "firing"
+        memory.pop(key, None)
+        return "no_data" if value is None else "ok"

@@ -1,0 +1,152 @@
+"""Evaluates a workflow over the past, with its state in memory. Nothing is stored or delivered."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from noemata.clickhouse.database import UnreachableError
+from noemata.detectors.base import Verdict
+from noemata.detectors.threshold import Threshold
+from noemata.errors import NoemataError, UsageError
+from noemata.evaluation.evaluation import Evaluation, Trace
+from noemata.evaluation.reporter import group_of, storable
+from noemata.events import Event, Severity
+from noemata.queries.ports import Queries, Usage
+from noemata.queries.prefetch import Prefetcher
+from noemata.queries.runner import QueryRunner
+from noemata.sql.scan import Scan
+from noemata.times import SECOND, Millis, format_time
+from noemata.workspace.plan import DetectorStep, Plan
+from noemata.workspace.schedule import Every
+from noemata.workspace.workflow import Workflow
+
+# Nearly two years of a workflow that runs every minute.
+MAX_OCCURRENCES = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What a detector made of one instance."""
+
+    step: str
+    group: dict[str, Any]
+    severity: Severity
+    value: Any
+    bound: float | None
+    verdict: Verdict
+    # With `step`, it names the instance from one occurrence to the next.
+    instance: str
+
+
+@dataclass(slots=True)
+class Occurrence:
+    time_end: Millis
+    # After a failure, the last state that was committed.
+    state: bytes | None
+    events: Sequence[Event] = ()
+    error: NoemataError | None = None
+    template_errors: Sequence[str] = ()
+    # Of all its slices.
+    usage: Usage = field(default_factory=Usage)
+    trace: Trace = field(default_factory=Trace)
+
+    @property
+    def observations(self) -> list[Observation]:
+        return [
+            Observation(
+                step.name,
+                group_of(step.spec.group_by, reading.key),
+                reading.severity or step.spec.severity,
+                storable(reading.value),
+                reading.bound,
+                reading.verdict,
+                reading.instance,
+            )
+            for step, readings in self.trace.readings
+            for reading in readings
+        ]
+
+
+def budget_of(workflow: Workflow, runner: QueryRunner) -> float:
+    """The seconds that one slice may take."""
+    return (workflow.timeout or runner.config.timeout) / SECOND
+
+
+async def evaluate(
+    workflow: Workflow,
+    queries: Queries,
+    *,
+    time_end: Millis,
+    timeout: float,
+    state: bytes | None = None,
+    params: Mapping[str, str] | None = None,
+    trace: Trace | None = None,
+) -> Occurrence:
+    """One occurrence through all of its slices, each with `timeout` seconds. Its failure is in the result."""
+    result = Occurrence(time_end, state, trace=trace or Trace())
+    evaluation = Evaluation(workflow, time_end=time_end, state=state, params=params, trace=result.trace)
+    while True:
+        try:
+            piece = await evaluation.advance(queries, nonce=f"rehearsal {time_end}", timeout=timeout)
+        except UsageError:
+            raise
+        except NoemataError as error:
+            result.error = error
+            return result
+        finally:
+            result.usage.add(evaluation.usage)
+        result.state, result.events, result.template_errors = piece.state, piece.events, piece.template_errors
+        if piece.done:
+            return result
+
+
+def count_occurrences(workflow: Workflow, first: Millis, last: Millis) -> int:
+    """How many windows of the workflow end from `first` to `last`, both included."""
+    if workflow.schedule is None:
+        raise UsageError(f'{workflow.ref} has "schedule": false, and so no occurrences; try it with `noemata run`')
+    if first > last:
+        raise UsageError(f"the start, {format_time(first)}, is after the end, {format_time(last)}")
+    count = workflow.schedule.count(first + workflow.schedule.delay - 1, last + workflow.schedule.delay)
+    if count > MAX_OCCURRENCES:
+        raise UsageError(f"that is {count:,} occurrences, over the limit of {MAX_OCCURRENCES:,}; try a shorter time")
+    return count
+
+
+async def backtest(
+    workflow: Workflow,
+    runner: QueryRunner,
+    *,
+    first: Millis,
+    last: Millis,
+    params: Mapping[str, str] | None = None,
+    prefetch: bool = True,
+) -> AsyncIterator[Occurrence]:
+    """Each occurrence whose window ends from `first` to `last`, starting from empty state.
+
+    A failed occurrence keeps the state, as it would in the scheduler. Only an unreachable ClickHouse raises. Without
+    `prefetch`, every occurrence sends its own queries.
+    """
+    count_occurrences(workflow, first, last)
+    schedule = workflow.schedule
+    assert schedule is not None
+    workflow = workflow.planned_for(params)
+    queries: Queries = runner.executor
+    if prefetch and isinstance(schedule, Every):
+        queries = Prefetcher(runner, list(_sliding_scans(workflow.plan)), schedule.interval, last)
+    state = None
+    for occurrence in schedule.between(first + schedule.delay, last + schedule.delay):
+        end = occurrence - schedule.delay
+        timeout = budget_of(workflow, runner)
+        result = await evaluate(workflow, queries, time_end=end, timeout=timeout, state=state, params=params)
+        if isinstance(result.error, UnreachableError):
+            raise result.error
+        state = result.state
+        yield result
+
+
+def _sliding_scans(plan: Plan) -> Iterator[Scan]:
+    for step in plan.steps:
+        if step.freshness:
+            yield step.freshness
+        if isinstance(step, DetectorStep) and isinstance(step.detector, Threshold):
+            yield step.detector.scan

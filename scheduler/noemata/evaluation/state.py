@@ -1,0 +1,90 @@
+"""A workflow's state as it is stored: a line that names the format, then JSON."""
+
+from typing import Any
+
+import msgspec
+
+from noemata.errors import NoemataError
+from noemata.events import Event, Reason
+from noemata.queries.ports import Rows
+from noemata.sql.scan import fingerprint
+from noemata.times import Millis
+
+HEADER = b"noemata-state 1\n"
+NO_MEMORY = msgspec.Raw(b"null")
+
+
+class UnknownStateFormatError(NoemataError):
+    """The state may be a later release's. It must never be taken for empty."""
+
+
+class StepState(msgspec.Struct, omit_defaults=True):
+    # Only the step's detector knows its shape.
+    memory: msgspec.Raw = NO_MEMORY
+    # The `firing` events that are still open, by instance.
+    alerts: dict[str, Event] = {}
+    # The window's end when the alerts' values and texts were last brought up to date.
+    refreshed: Millis = 0
+    # The params that the run was given, as runs with other params keep apart.
+    scope: str = ""
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    steps: dict[str, StepState] = {}
+    # What `@expr/workflow_state` stored, by key.
+    tables: dict[str, Rows] = {}
+    # While progress is unfinished, the nonce of the last state that a whole run left. Event ids come from that one,
+    # so that a finding which is repeated after a yield keeps its id.
+    origin: str | None = None
+
+    def encode(self) -> bytes:
+        return HEADER + msgspec.json.encode(self)
+
+    def open_alerts(self) -> list[Event]:
+        return [alert for step in self.steps.values() for alert in step.alerts.values()]
+
+
+_DECODER = msgspec.json.Decoder(State)
+
+
+def decode_state(state: bytes | None) -> State:
+    if state is None:
+        return State()
+    if not state.startswith(HEADER):
+        raise UnknownStateFormatError(f"this release cannot read state that starts with {state[:20]!r}")
+    decoded: State = decode_part(_DECODER, memoryview(state)[len(HEADER) :])
+    return decoded
+
+
+def decode_part(decoder: msgspec.json.Decoder[Any], data: memoryview | msgspec.Raw) -> Any:
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError as error:
+        raise UnknownStateFormatError(f"this release cannot read the workflow's state: {error}") from None
+
+
+def resolution(alert: Event, reason: Reason, *, nonce: str, at: Millis) -> Event:
+    """It repeats what the alert fired with, by which Alertmanager knows it."""
+    identity = fingerprint(alert.id, "resolved", nonce)
+    return msgspec.structs.replace(alert, id=identity, kind="resolved", time=at, reason=reason, value=None)
+
+
+def open_alerts(state: bytes) -> list[Event]:
+    return decode_state(state).open_alerts()
+
+
+def removal_events(state: bytes, *, nonce: str, at: Millis) -> list[Event]:
+    return [resolution(alert, "removed", nonce=nonce, at=at) for alert in open_alerts(state)]
+
+
+def describe_state(state: bytes) -> dict[str, Any]:
+    decoded = decode_state(state)
+    steps = {
+        key: {"memory": msgspec.json.decode(step.memory), "open_alerts": [a.document() for a in step.alerts.values()]}
+        for key, step in decoded.steps.items()
+    }
+    tables = {
+        key: {"columns": dict(zip(rows.names, rows.types, strict=True)), "rows": rows.values}
+        for key, rows in decoded.tables.items()
+    }
+    return {"format": 1, "unfinished": decoded.origin is not None, "steps": steps, "tables": tables}

@@ -1,0 +1,95 @@
+"""Sends one query at a time for each worker slot."""
+
+import asyncio
+from collections.abc import Sequence
+
+from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, Database, ExternalTable, Settings
+from noemata.config.model import WorkflowsConfig
+from noemata.detectors.base import too_many_groups
+from noemata.errors import NoemataError
+from noemata.queries import settings
+from noemata.queries.ports import Caller, Rows
+from noemata.queries.results import COLUMNS_FORMAT, ROWS_FORMAT, decode_groups, decode_rows
+from noemata.sql.render import MAX_RESULT_ROWS, read_sql, row_limit
+from noemata.sql.scan import Groups, Read
+
+# TIMEOUT_EXCEEDED and TOO_SLOW.
+TIMED_OUT = frozenset({159, 160})
+
+
+class OutOfTimeError(NoemataError):
+    def __init__(self) -> None:
+        super().__init__('the query did not finish within the run\'s budget; make it lighter, or raise "timeout"')
+
+
+class Executor:
+    def __init__(self, database: Database, config: WorkflowsConfig) -> None:
+        self._database = database
+        self._limits = config.limits
+        # asyncio's semaphore wakes its waiters in the order that they came.
+        self.slots = asyncio.Semaphore(config.concurrency)
+
+    async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
+        extra = settings.OVER_NO_ROWS if read.empty else NO_SETTINGS
+        async with self.slots:
+            output = await self.send(read_sql(read), COLUMNS_FORMAT, [caller], caller.deadline, extra, tables)
+        width = len(read.scan.values) + bool(read.bucket)
+        groups = decode_groups(output, width + read.empty)
+        if len(groups.keys) > row_limit(read):
+            raise (
+                _too_many_rows("; lower initialization.max_source_range") if read.bucket else too_many_groups(read.scan)
+            )
+        caller.usage.rows += len(groups.keys)
+        return Groups(groups.keys, groups.columns[:width])
+
+    async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
+        binary = "base64Encode(formatRowNoNewline('RowBinary', *)) AS _row"
+        wrapped = f"SELECT {binary}, * FROM (\n{sql}\n) LIMIT {MAX_RESULT_ROWS + 1}"
+        async with self.slots:
+            output = await self.send(wrapped, ROWS_FORMAT, [caller], caller.deadline, settings.STEP, tables)
+        if output.count(b"\n") - 2 > MAX_RESULT_ROWS:
+            raise _too_many_rows()
+        rows = decode_rows(output)
+        caller.usage.rows += len(rows.values)
+        return rows
+
+    async def send(
+        self,
+        sql: str,
+        format: str,
+        callers: Sequence[Caller],
+        deadline: float,
+        extra: Settings = NO_SETTINGS,
+        tables: Sequence[ExternalTable] = (),
+    ) -> bytes:
+        """The caller holds a slot. All of `callers` have the same limits, and are charged in equal parts."""
+        clock = asyncio.get_running_loop().time
+        started = clock()
+        if started >= deadline:
+            raise OutOfTimeError
+        chosen = {
+            **settings.COMMON,
+            **settings.limit_settings(self._limits, callers[0].limits),
+            **extra,
+            # Never 0, which means no limit.
+            "max_execution_time": round(deadline - started + 0.001, 3),
+            "log_comment": settings.comment([caller.ref for caller in callers]),
+        }
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await self._database.query(sql, format=format, settings=chosen, tables=tables)
+        except TimeoutError:
+            raise OutOfTimeError from None
+        except ClickHouseError as error:
+            if error.code in TIMED_OUT:
+                raise OutOfTimeError from None
+            raise
+        finally:
+            share = (clock() - started) / len(callers)
+            for caller in callers:
+                caller.usage.queries += 1
+                caller.usage.query_seconds += share
+
+
+def _too_many_rows(advice: str = "") -> NoemataError:
+    return NoemataError(f"the query gives more than the limit of {MAX_RESULT_ROWS:,} rows{advice}")

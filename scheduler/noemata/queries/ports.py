@@ -1,0 +1,67 @@
+"""What an evaluation reads through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+
+from noemata.clickhouse.database import ExternalTable
+from noemata.config.model import Limits
+from noemata.quoting import identifier
+from noemata.sql.scan import Groups, Read
+from noemata.times import Millis
+
+
+@dataclass(slots=True)
+class Usage:
+    queries: int = 0
+    # A shared query's time is divided among its members.
+    query_seconds: float = 0.0
+    rows: int = 0
+    window_start: Millis | None = None
+
+    def add(self, other: "Usage") -> None:
+        self.queries += other.queries
+        self.query_seconds += other.query_seconds
+        self.rows += other.rows
+        if other.window_start is not None:
+            self.reach_back(other.window_start)
+
+    def reach_back(self, start: Millis) -> None:
+        self.window_start = start if self.window_start is None else min(self.window_start, start)
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    ref: str
+    limits: Limits | None
+    # On the event loop's clock.
+    deadline: float
+    usage: Usage
+
+
+class Rows(msgspec.Struct, frozen=True):
+    """A step's rows. Workflow state holds them too, so this is a stored format."""
+
+    names: Sequence[str]
+    types: Sequence[str]
+    # As JSON, for events and for people.
+    values: Sequence[Sequence[Any]]
+    # What goes back to ClickHouse. In RowBinary every type survives exactly.
+    data: bytes
+    format: str = "RowBinary"
+
+    def as_table(self, name: str) -> ExternalTable:
+        columns = (f"{identifier(column)} {kind}" for column, kind in zip(self.names, self.types, strict=True))
+        return ExternalTable(name, ", ".join(columns), self.format, self.data)
+
+
+class Queries(Protocol):
+    """Both raise NoemataError, and add what they cost to the caller's usage."""
+
+    async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
+        """A detector's query."""
+
+    async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
+        """A step's query."""

@@ -1,0 +1,92 @@
+"""Answers a backtest's reads from queries that each cover many windows."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from noemata.clickhouse.database import ExternalTable, UnreachableError
+from noemata.detectors.base import too_many_groups
+from noemata.errors import NoemataError
+from noemata.queries.ports import Caller, Rows
+from noemata.queries.results import COLUMNS_FORMAT, decode_groups
+from noemata.queries.runner import QueryRunner
+from noemata.sql.render import windows_sql
+from noemata.sql.scan import Groups, Read, Scan
+from noemata.times import Millis
+
+FIRST_WINDOWS = 32
+MAX_WINDOWS = 4096
+# A query grows while it stays well under these, so that it neither fills memory nor nears its budget.
+MAX_ROWS = 200_000
+BUDGET_SHARE = 0.4
+GROWTH = 4
+
+
+@dataclass(slots=True)
+class _Ahead:
+    # How many windows the next query covers.
+    windows: int = FIRST_WINDOWS
+    # After a failure, windows up to this end are read one by one, so that each fails or not as it would alone.
+    alone_until: Millis | None = None
+    results: dict[tuple[Millis, Millis], Groups] = field(default_factory=dict)
+    over_no_rows: Groups | None = None
+
+
+class Prefetcher:
+    """`scans` are read at every occurrence over a window of one length, which moves by `step` up to `last_end`."""
+
+    def __init__(self, runner: QueryRunner, scans: Collection[Scan], step: Millis, last_end: Millis) -> None:
+        self._runner, self._step, self._last_end = runner, step, last_end
+        # Rows are copied to each window that holds them, so the SQL must not depend on the window in another way.
+        self._ahead = {
+            scan: _Ahead() for scan in scans if scan.share_key and scan.view.scope and not scan.depends_on_window
+        }
+
+    async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
+        ahead, executor = self._ahead.get(read.scan), self._runner.executor
+        if ahead is None or tables:
+            return await executor.read(read, caller, tables)
+        if read.empty:
+            ahead.over_no_rows = ahead.over_no_rows or await executor.read(read, caller)
+            return ahead.over_no_rows
+        window = read.start, read.end
+        if window not in ahead.results and (ahead.alone_until is None or read.end > ahead.alone_until):
+            await self._fetch(read, caller, ahead)
+        groups = ahead.results.pop(window, None)
+        if groups is None:
+            return await executor.read(read, caller)
+        if len(groups.keys) > read.scan.max_groups:
+            raise too_many_groups(read.scan)
+        caller.usage.rows += len(groups.keys)
+        return groups
+
+    async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
+        return await self._runner.select(sql, caller, tables)
+
+    async def _fetch(self, read: Read, caller: Caller, ahead: _Ahead) -> None:
+        count, executor = min(ahead.windows, (self._last_end - read.end) // self._step + 1), self._runner.executor
+        sql = windows_sql(read, self._step, count, MAX_ROWS)
+        try:
+            async with executor.slots:
+                now, before = asyncio.get_running_loop().time(), caller.usage.query_seconds
+                allowed = (caller.deadline - now) * BUDGET_SHARE
+                output = await executor.send(sql, COLUMNS_FORMAT, [caller], now + allowed)
+            whole = decode_groups(output, len(read.scan.values) + 1)
+        except UnreachableError:
+            raise
+        except NoemataError:
+            whole = None
+        if whole is None or len(whole.keys) > MAX_ROWS:
+            ahead.windows = max(count // GROWTH, GROWTH)
+            ahead.alone_until = read.end + (min(count, FIRST_WINDOWS) - 1) * self._step
+            return
+        if max(len(whole.keys) / MAX_ROWS, (caller.usage.query_seconds - before) / allowed) < 0.5 / GROWTH:
+            ahead.windows = min(count * GROWTH, MAX_WINDOWS)
+        rows: defaultdict[int, list[int]] = defaultdict(list)
+        for row, number in enumerate(whole.columns[-1]):
+            rows[number].append(row)
+        ahead.results = {
+            (read.start + number * self._step, read.end + number * self._step): whole.part(rows[number])
+            for number in range(count)
+        }

@@ -1,0 +1,134 @@
+"""The text of every query that a workflow sends."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from noemata.quoting import identifier
+from noemata.sql.scan import Read, Scan
+from noemata.sql.snippets import Snippet, expression
+from noemata.sql.view import SOURCE_ALIAS, View
+from noemata.times import Millis
+
+MAX_RESULT_ROWS = 1_000_000
+
+
+def milliseconds(timestamp: Snippet) -> str:
+    return f"toUnixTimestamp64Milli(toDateTime64({timestamp.text}, 3))"
+
+
+def row_limit(read: Read) -> int:
+    return MAX_RESULT_ROWS if read.bucket else read.scan.max_groups
+
+
+def read_sql(read: Read) -> str:
+    """Columns: the group's key, the values, and the bucket if there is one."""
+    scan = read.scan
+    outputs, keys = [value.text for value in scan.values], []
+    if read.bucket and scan.view.timestamp:
+        outputs.append(f"intDiv({milliseconds(scan.view.timestamp)}, {read.bucket}) * {read.bucket}")
+        keys.append(f"_v{len(scan.values)}")
+    conditions = [equality.text for equality in scan.equalities]
+    return _aggregation(read, scan.scalars, outputs, conditions, keys, row_limit(read))
+
+
+def shared_sql(read: Read, scans: Sequence[Scan], values: Sequence[str], choices: Sequence[str], limit: int) -> str:
+    """One query for scans with equal share keys, whose equalities are each one of `choices`.
+
+    Columns: the group's key, the values, and, with several choices, the positions of those that the row meets.
+    """
+    scalars = {name: scalar for scan in scans for name, scalar in scan.scalars.items()}
+    if len(choices) == 1:
+        return _aggregation(read, scalars, values, [choice for choice in choices if choice], [], limit)
+    # ClickHouse says which choices a row meets, because only it knows how a constant compares with a column's type.
+    met = ", ".join(f"ifNull({choice}, 0)" for choice in choices)
+    positions = f"arrayFilter((_position, _met) -> _met, range({len(choices)}), [{met}])"
+    operands = [equality.operand for equality in read.scan.equalities]
+    return _aggregation(read, scalars, [*values, positions], [" OR ".join(choices)], operands, limit)
+
+
+def windows_sql(read: Read, step: Millis, count: int, limit: int) -> str:
+    """A read and the `count - 1` after it, each `step` later. Columns: the key, the values, the window's number."""
+    scan = read.scan
+    assert scan.view.scope is not None
+    offset = f"({milliseconds(scan.view.scope)} - {read.start})"
+    length = read.end - read.start
+    first = f"if({offset} < {length}, 0, intDiv({offset} - {length}, {step}) + 1)"
+    numbers = f"arrayJoin(range(toInt64({first}), toInt64(least(intDiv({offset}, {step}) + 1, {count}))))"
+    return _aggregation(
+        Read(scan, read.start, read.end + (count - 1) * step),
+        scan.scalars,
+        [*(value.text for value in scan.values), numbers],
+        [equality.text for equality in scan.equalities],
+        [f"_v{len(scan.values)}"],
+        limit,
+    )
+
+
+def step_sql(query: Snippet, view: View | None, start: Millis, end: Millis) -> str:
+    """A step's query, with the window's bounds and `view` in scope."""
+    definitions = _bounds(start, end)
+    if view:
+        definitions.append(f"view AS (\n{_view_sql(query, view, start, end)}\n)")
+    return f"{_with(definitions)}SELECT * FROM (\n{query.text}\n)"
+
+
+def _view_sql(query: Snippet, view: View, start: Millis, end: Millis) -> str:
+    wanted = (name for name in view.scalars if query.selects_all or name in query.names)
+    columns = sorted(identifier(name) for name in wanted if view.is_row_level(name))
+    scalars = view.scalars_in([*map(expression, columns), *view.filters, *filter(None, [view.scope])])
+    listed = ", ".join(columns)
+    conditions = [*_window(view, start, end), *(condition.text for condition in view.filters)]
+    outputs = f"* EXCEPT ({listed}), {listed}" if columns else "*"
+    return f"{_with(_definitions(scalars))}SELECT {outputs}\n{_from(view, conditions)}"
+
+
+def _aggregation(
+    read: Read,
+    scalars: Mapping[str, Snippet],
+    outputs: Sequence[str],
+    conditions: Sequence[str],
+    extra_keys: Sequence[str],
+    limit: int,
+) -> str:
+    scan = read.scan
+    groups = [group.text for group in scan.groups]
+    columns = [f"tuple({', '.join(groups)}) AS _key", *(f"({text}) AS _v{n}" for n, text in enumerate(outputs))]
+    if read.empty:
+        where, grouping = ["0"], ""
+        # Without an aggregate among the values, no rows would give no row.
+        columns.append("count() AS _rows")
+    else:
+        where = [*_window(scan.view, read.start, read.end), *(condition.text for condition in scan.filters)]
+        where += conditions
+        keys = list(dict.fromkeys([*groups, *extra_keys]))
+        # Over no rows, min() and sum() would give a 0 that looks like a measurement.
+        grouping = f"\nGROUP BY {', '.join(keys)}" if keys else "\nHAVING count() > 0"
+    definitions = _with([*_bounds(read.start, read.end), *_definitions(scalars)])
+    # One row more than the limit shows that the limit was passed.
+    return f"{definitions}SELECT {', '.join(columns)}\n{_from(scan.view, where)}{grouping}\nLIMIT {limit + 1}"
+
+
+def _bounds(start: Millis, end: Millis) -> list[str]:
+    return [f"toInt64({start}) AS _time_start", f"toInt64({end}) AS _time_end"]
+
+
+def _definitions(scalars: Mapping[str, Snippet]) -> Iterable[str]:
+    return (f"({scalar.text}) AS {identifier(name)}" for name, scalar in scalars.items())
+
+
+def _with(definitions: Iterable[str]) -> str:
+    text = ",\n  ".join(definitions)
+    return f"WITH {text}\n" if text else ""
+
+
+def _window(view: View, start: Millis, end: Millis) -> list[str]:
+    if view.scope is None:
+        return []
+    return [
+        f"{view.scope.text} >= fromUnixTimestamp64Milli(toInt64({start}))",
+        f"{view.scope.text} < fromUnixTimestamp64Milli(toInt64({end}))",
+    ]
+
+
+def _from(view: View, conditions: Sequence[str]) -> str:
+    where = "\n  AND ".join(f"({condition})" for condition in conditions)
+    return f"FROM {view.source.text} AS {SOURCE_ALIAS}" + (f"\nWHERE {where}" if where else "")

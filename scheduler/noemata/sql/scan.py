@@ -1,0 +1,102 @@
+"""A detector's query, as data. It becomes text at the last moment, so that workflows can share one."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from noemata.sql.equality import Equality, as_equality, conjuncts
+from noemata.sql.snippets import TIME_NAMES, Snippet
+from noemata.sql.view import View
+from noemata.times import Millis
+
+# A group is known by its tuple as ClickHouse writes it in JSON, which is exact where a Python value may not be.
+GroupKey = str
+NO_GROUP: GroupKey = "[]"
+
+
+def fingerprint(*parts: object) -> str:
+    """The same in every process and release, for anything that JSON can hold."""
+    return hashlib.blake2b(msgspec.json.encode(parts, order="sorted"), digest_size=16).hexdigest()
+
+
+class Scan:
+    """`values` for each group of a view's rows. It is made once for a workflow, and read for many windows."""
+
+    __slots__ = ("equalities", "filters", "groups", "max_groups", "names", "scalars", "share_key", "values", "view")
+
+    def __init__(
+        self,
+        view: View,
+        *,
+        filters: Sequence[Snippet] = (),
+        groups: Sequence[Snippet] = (),
+        values: Sequence[Snippet],
+        max_groups: int,
+    ) -> None:
+        self.view = view
+        self.groups = tuple(groups)
+        self.values = tuple(values)
+        self.max_groups = max_groups
+        parts = [part for condition in (*view.filters, *filters) for part in conjuncts(condition)]
+        # These two are ANDed. Scans that differ only in the constants of their equalities can share a query.
+        self.filters = tuple(part for part in parts if not as_equality(part))
+        self.equalities: tuple[Equality, ...] = tuple(
+            sorted(filter(None, map(as_equality, parts)), key=lambda equality: equality.operand)
+        )
+        snippets = [*parts, *groups, *values, *filter(None, [view.timestamp])]
+        self.scalars = view.scalars_in(snippets)
+        snippets += self.scalars.values()
+        self.names = tuple({name for snippet in (view.source, *snippets) for name in snippet.names})
+        self.share_key = None if any(snippet.entangles for snippet in snippets) else self._share_key()
+
+    @property
+    def depends_on_window(self) -> bool:
+        """Whether the SQL itself looks at the window, beyond the filter on the timestamp."""
+        return not TIME_NAMES.isdisjoint(self.names)
+
+    def meaning(self) -> str:
+        """Changes when the same window could give other rows."""
+        return fingerprint(
+            *self._rows(),
+            [equality.text for equality in self.equalities],
+            [value.text for value in self.values],
+            {name: scalar.text for name, scalar in self.scalars.items()},
+        )
+
+    def _share_key(self) -> str:
+        # All of the view's scalars count: one member's scalar would hide another's column of the same name.
+        return fingerprint(
+            *self._rows(),
+            [equality.operand for equality in self.equalities],
+            {name: scalar.text for name, scalar in self.view.scalars.items()},
+        )
+
+    def _rows(self) -> tuple[object, ...]:
+        scope = self.view.scope
+        filters = sorted(condition.text for condition in self.filters)
+        return self.view.source.text, scope and scope.text, filters, [group.text for group in self.groups]
+
+
+class Read(msgspec.Struct, frozen=True):
+    """A scan over the window [start, end)."""
+
+    scan: Scan
+    start: Millis
+    end: Millis
+    # Also group by time, in buckets this wide. Each bucket's start is then a last column.
+    bucket: Millis | None = None
+    # Read no rows, and give what the values are over none: 0 for a count and NULL for the rest.
+    empty: bool = False
+
+
+class Groups(msgspec.Struct, frozen=True):
+    """A read's result: a column for each of the scan's values, with an item for each key."""
+
+    keys: Sequence[GroupKey]
+    columns: Sequence[Sequence[Any]]
+
+    def part(self, rows: Sequence[int]) -> "Groups":
+        """Some of the rows, without the last column, which says whose they are."""
+        return Groups([self.keys[row] for row in rows], [[column[row] for row in rows] for column in self.columns[:-1]])

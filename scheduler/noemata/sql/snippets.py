@@ -1,0 +1,126 @@
+"""Users' SQL, checked to be one read-only expression or query that cannot change its own settings."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from noemata.sql import functions
+from noemata.sql.tokens import SqlError, Token, join, tokenize
+
+MAX_SQL_CHARACTERS = 256 * 1024
+MAX_SQL_NESTING = 100
+TIME_NAMES = frozenset({"_time_start", "_time_end"})
+
+_CLOSERS = {"(": ")", "[": "]"}
+_NOTHING = Token("symbol", "")
+# Functions in whose brackets FROM introduces a value and not a table.
+_FROM_A_VALUE = frozenset({"EXTRACT", "TRIM", "LTRIM", "RTRIM", "SUBSTRING", "SUBSTR", "OVERLAY", "OVERLAYUTF8"})
+# What may follow a column called Settings, as system.query_log has.
+_AFTER_A_COLUMN = frozenset(
+    "AND AS ASC DESC ELSE END FROM GROUP HAVING IN IS LIMIT NOT OR ORDER THEN UNION WHEN WHERE".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    text: str
+    # Every identifier that may be a column, a scalar or a table.
+    names: frozenset[str] = frozenset()
+    # It has {name:Type} placeholders, still to be filled.
+    unbound: bool = False
+    # It calls an aggregate or a window function, outside any subquery.
+    aggregates: bool = False
+    # It could change, or be changed by, other workflows' expressions in the same query.
+    entangles: bool = False
+    selects_all: bool = False
+
+
+@lru_cache(maxsize=4096)
+def expression(sql: str) -> Snippet:
+    return _inspect(_tokens(sql), is_query=False)
+
+
+@lru_cache(maxsize=1024)
+def query(sql: str) -> Snippet:
+    tokens = _tokens(sql)
+    if len(tokens) > 1 and tokens[-1].text == ";":
+        tokens.pop()
+    first = next((token for token in tokens if token.text != "("), _NOTHING)
+    if first.keyword not in ("SELECT", "WITH", "FROM"):
+        raise SqlError("workflow SQL is read-only: write one query that starts with SELECT or WITH")
+    return _inspect(tokens, is_query=True)
+
+
+def _tokens(sql: str) -> list[Token]:
+    if len(sql) > MAX_SQL_CHARACTERS:
+        raise SqlError(f"the SQL is longer than the limit of {MAX_SQL_CHARACTERS:,} characters")
+    tokens = list(tokenize(sql))
+    if not tokens:
+        raise SqlError("the SQL is empty")
+    return tokens
+
+
+@dataclass(frozen=True, slots=True)
+class _Bracket:
+    closer: str
+    function: str
+    in_query: bool
+
+
+def _inspect(tokens: list[Token], *, is_query: bool) -> Snippet:
+    names: set[str] = set()
+    aggregates = entangles = selects_all = False
+    stack = [_Bracket("", "", is_query or tokens[0].keyword in ("SELECT", "WITH"))]
+    padded = [_NOTHING, _NOTHING, *tokens, _NOTHING]
+    for second_last, last, token, following in zip(padded, padded[1:], padded[2:], padded[3:], strict=False):
+        inside, name = stack[-1], token.name
+        if token.kind == "symbol":
+            _follow_brackets(stack, last, token, following)
+            selects_all |= token.text == "*" and (last.text in (",", ".") or last.keyword in ("SELECT", "DISTINCT"))
+        elif name is None:
+            continue
+        elif following.text == "(" and token.keyword not in ("AS", "OVER"):
+            is_table = last.keyword in ("FROM", "JOIN") and second_last.keyword not in ("ARRAY", "DISTINCT", "FILL")
+            _check_function(name, is_table=is_table and inside.function not in _FROM_A_VALUE)
+            aggregates |= not inside.in_query and functions.is_aggregate(name)
+            entangles |= not inside.in_query and functions.entangles(name)
+        else:
+            _check_word(second_last, token, following)
+            names.add(name)
+            if not inside.in_query:
+                aggregates |= token.keyword == "OVER"
+                entangles |= token.keyword == "OVER" or (token.keyword == "AS" and inside.function != "CAST")
+    if len(stack) > 1:
+        raise SqlError(f"a bracket is never closed: {stack[-1].closer} is missing")
+    if is_query and len(tokens) > 2 and tokens[-2].keyword == "FORMAT" and tokens[-1].text[0].isupper():
+        raise SqlError("leave out the FORMAT clause: the scheduler chooses the format")
+    unbound = any(token.kind == "placeholder" for token in tokens)
+    return Snippet(join(tokens), frozenset(names), unbound, aggregates, entangles, selects_all)
+
+
+def _follow_brackets(stack: list[_Bracket], last: Token, token: Token, following: Token) -> None:
+    if token.text in _CLOSERS:
+        if len(stack) > MAX_SQL_NESTING:
+            raise SqlError(f"brackets are nested deeper than the limit of {MAX_SQL_NESTING}")
+        in_query = stack[-1].in_query or following.keyword in ("SELECT", "WITH", "FROM")
+        stack.append(_Bracket(_CLOSERS[token.text], last.keyword, in_query))
+    elif token.text in (")", "]") and stack.pop().closer != token.text:
+        raise SqlError(f"{token.text} closes a bracket that was not opened")
+    elif token.text == ";":
+        raise SqlError("write one expression or one query, with no ; in it")
+    elif token.text == "," and len(stack) == 1 and not stack[0].in_query:
+        raise SqlError("write one expression, not a list of them")
+
+
+def _check_function(name: str, *, is_table: bool) -> None:
+    if functions.reaches_outside(name):
+        raise SqlError(f"{name}() reaches outside ClickHouse, which workflow SQL may not; read it through a view")
+    if is_table and name.lower() not in functions.READING_TABLE_FUNCTIONS:
+        raise SqlError(f"{name}() is not a table function that workflow SQL may call; read it through a view")
+
+
+def _check_word(second_last: Token, token: Token, following: Token) -> None:
+    if token.keyword == "INTO" and following.keyword == "OUTFILE":
+        raise SqlError("workflow SQL is read-only, so it cannot have INTO OUTFILE")
+    is_clause = following.name is not None and following.keyword not in _AFTER_A_COLUMN and second_last.name != "system"
+    if token.keyword == "SETTINGS" and is_clause:
+        raise SqlError('workflow SQL cannot have a SETTINGS clause; a workflow\'s "limits" set its bounds')

@@ -1,0 +1,189 @@
+"""Every workflow of a set of files: those that can run, and why the others cannot."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from noemata.detectors.threshold import Threshold
+from noemata.errors import NoemataError, UsageError, describe
+from noemata.jsonfile import did_you_mean
+from noemata.sql.scan import fingerprint
+from noemata.workspace.definition_model import Definition
+from noemata.workspace.documents import Document, read_documents
+from noemata.workspace.draft import WORKFLOWS, shared_path
+from noemata.workspace.frames import Frame, Frames
+from noemata.workspace.plan import DetectorStep, Plan, Planner
+from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
+from noemata.workspace.routes import AmbiguousRouteError, Match, rooted
+from noemata.workspace.templates import Expansion, Templates
+from noemata.workspace.workflow import Workflow
+
+__all__ = ["Catalog", "Problem", "build_catalog"]
+
+# An id names a folder of state, and ends a ref.
+_ID = re.compile(r"\w([\w .@+-]{0,126}\w)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Catalog:
+    # The valid ones by ref, disabled and unscheduled ones too.
+    workflows: Mapping[str, Workflow]
+    problems: Sequence[Problem]
+    # A message by ref, or by path for a workflows file that cannot be read at all.
+    invalid: Mapping[str, str]
+
+    def find(self, name: str) -> Workflow:
+        """By its ref, with or without `@frames/`, or by an id that only one workflow has."""
+        path, separator, key = unicodedata.normalize("NFC", name).rpartition("#")
+        refs = [*self.workflows, *self.invalid]
+        if separator:
+            path = shared_path(rooted(path.removeprefix("./"), ""))
+            candidates = [path if path in self.invalid else f"{path}#{key}"]
+        else:
+            candidates = [ref for ref in refs if ref.endswith(f"#{key}")]
+        if len(candidates) > 1:
+            raise UsageError(f'several workflows have the id "{key}"; name one: {", ".join(candidates[:10])}')
+        for ref in candidates:
+            if ref in self.invalid:
+                raise NoemataError(self.invalid[ref])
+            if ref in self.workflows:
+                return self.workflows[ref]
+        known = refs if separator else [ref.rpartition("#")[2] for ref in refs]
+        unread = "".join(f"\n{message}" for ref, message in self.invalid.items() if "#" not in ref)
+        raise UsageError(f"there is no workflow {name}{did_you_mean(name, known)}{unread}")
+
+
+def build_catalog(files: Mapping[str, bytes]) -> Catalog:
+    """Never raises: whatever is wrong with one workflow leaves the others as they are."""
+    documents = read_documents(files)
+    frames, templates = Frames(documents), Templates(documents)
+    problems = [*frames.problems(), *templates.problems]
+    workflows: dict[str, Workflow] = {}
+    refused: dict[str, str] = {}
+    for path, document in documents.items():
+        if not path.endswith(WORKFLOWS):
+            continue
+        if document.problems:
+            problems += document.problems
+            refused[path] = str(InvalidError(document.problems))
+            continue
+        for key in sorted(document.content):
+            ref = f"{path}#{key}"
+            try:
+                workflows[ref] = _Entry(document, key, frames).resolve(templates)
+            except Exception as error:  # Even a fault of this program's own must stop only the one workflow.
+                found = error if isinstance(error, InvalidError) else invalid(path, key, describe(error))
+                problems += (replace(problem, ref=ref) for problem in found.problems)
+                refused[ref] = str(found)
+    return Catalog(workflows, problems, refused)
+
+
+class _Entry:
+    """One definition on its way to being a workflow."""
+
+    def __init__(self, document: Document, key: str, frames: Frames) -> None:
+        self._document, self._key, self._frames = document, key, frames
+        self._path = document.source_of(key)
+        self._written = document.content[key]
+        self._expansion: Expansion | None = None
+
+    def resolve(self, templates: Templates) -> Workflow:
+        if not _ID.fullmatch(self._key):
+            raise self._invalid("", "an id is up to 128 letters, digits and _, with spaces and . @ + - only between")
+        if not isinstance(self._written, dict):
+            raise self._invalid("", "write an object, in { }; this file maps ids to definitions")
+        if "use" in self._written:
+            folder = self._document.path.rpartition("/")[0]
+            self._expansion = templates.expand(self._written, self._path, self._key, folder)
+        try:
+            return self._workflow()
+        except InvalidError as error:
+            raise InvalidError(map(self._traced, error.problems)) from None
+
+    def _workflow(self) -> Workflow:
+        written = self._expansion.definition if self._expansion else self._written
+        problems = [
+            Problem(self._path, f"{self._key}.{name}", "this field is required")
+            for name in ("schedule", "execute")
+            if name not in written or (name == "execute" and written[name] is None)
+        ]
+        if "with" in written:
+            problems.append(Problem(self._path, f"{self._key}.with", 'arguments go only with "use"'))
+        try:
+            definition = parse_model(Definition, written, self._path, (self._key,))
+        except InvalidError as error:
+            problems = [*error.problems, *problems]
+        if problems:
+            raise InvalidError(problems)
+        match = self._match()
+        plan = self._plan(definition, written, match, {})
+        frame = plan.frame
+        if frame and frame.missing and definition.schedule:
+            name = frame.missing[0]
+            raise self._invalid(
+                "schedule",
+                f'nothing gives a value for the param "{name}" of {frame.path}; move the workflow to a concrete route, '
+                f'or beside a frame with no params and use "group_by": "{name}"',
+            )
+        fixed = match.params if match else {}
+        params = {name: value for name, value in frame.params.items() if name not in fixed} if frame else {}
+        local = self._key in self._document.overrides or any(part and part.local for part in (self._expansion, frame))
+        return Workflow(
+            ref=f"{self._document.path}#{self._key}",
+            title=definition.title or self._key,
+            name=definition.name or self._key,
+            description=definition.description,
+            enabled=definition.enabled,
+            version=definition.version,
+            local=local,
+            schedule=definition.schedule.build() if definition.schedule else None,
+            timeout=definition.timeout,
+            limits=definition.limits,
+            definition=self._written,
+            scan_key=_scan_key(plan, definition),
+            params=params,
+            plan=plan,
+            replan=(lambda given: self._plan(definition, written, match, given)) if params else None,
+        )
+
+    def _match(self) -> Match | None:
+        stem = self._expansion.stem if self._expansion else self._document.path.removesuffix(WORKFLOWS)
+        try:
+            return self._frames.routes.borrowed_by(stem)
+        except AmbiguousRouteError as error:
+            raise self._invalid("", str(error)) from None
+
+    def _plan(
+        self, definition: Definition, written: Mapping[str, Any], match: Match | None, given: Mapping[str, str]
+    ) -> Plan:
+        frame: Frame | None = None
+        if match:
+            try:
+                resolve = self._frames.resolve_once if given else self._frames.resolve
+                frame = resolve(match.path, {**given, **match.params})
+            except InvalidError as error:
+                raise self._invalid("", f"its frame is invalid: {error.problems[0]}") from None
+        arguments = self._expansion.arguments if self._expansion else {}
+        listed = isinstance(written["execute"], list)
+        return Planner(frame, arguments, self._path, f"{self._key}.execute", listed).plan(definition.execute or [])
+
+    def _invalid(self, field: str, message: str) -> InvalidError:
+        return invalid(self._path, f"{self._key}.{field}".rstrip("."), message)
+
+    def _traced(self, problem: Problem) -> Problem:
+        """Points to the template for a field that the definition itself does not have."""
+        field = re.split(r"[.\[]", problem.field.removeprefix(self._key).lstrip("."))[0]
+        if self._expansion and field and field not in self._written:
+            return replace(problem, message=f"{problem.message} (from the template {self._expansion.ref})")
+        return problem
+
+
+def _scan_key(plan: Plan, definition: Definition) -> str | None:
+    """Only a threshold's window is known ahead, so only thresholds are worth keeping together."""
+    step = plan.steps[0]
+    if not (isinstance(step, DetectorStep) and isinstance(step.detector, Threshold) and step.detector.scan.share_key):
+        return None
+    limits = definition.limits.model_dump() if definition.limits else None
+    return fingerprint(step.detector.scan.share_key, step.detector.window, limits)

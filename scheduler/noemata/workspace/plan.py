@@ -1,0 +1,183 @@
+"""A definition's steps, each joined to the view that it reads."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from noemata.detectors.base import Detector, DetectorSpec, Presentation
+from noemata.detectors.fields import Binder, FieldError
+from noemata.jsonfile import did_you_mean
+from noemata.quoting import identifier
+from noemata.sql.scan import Scan
+from noemata.sql.snippets import Snippet, expression
+from noemata.sql.view import DEFAULT_TIMERANGE, View
+from noemata.times import Millis
+from noemata.workspace.definition_model import EmitSpec, QuerySpec, StateSpec, Step
+from noemata.workspace.frames import Frame
+from noemata.workspace.problems import InvalidError, Problem
+
+# Every alert has these labels in Alertmanager.
+RESERVED_LABELS = ("alertname", "severity", "workflow")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedStep:
+    # Its id, or else its kind, numbered from the second of a kind.
+    name: str
+    # Where it is in the definition.
+    field: str
+    # The earlier steps whose rows it reads.
+    inputs: tuple[str, ...] = ()
+    view: View | None = None
+    # With `max_staleness`, counts the source's rows over its own view's `default_timerange`.
+    freshness: Scan | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DetectorStep(PlannedStep):
+    spec: DetectorSpec
+    detector: Detector[Any]
+    # Names its state. An edit that changes it would orphan every instance, so the step then starts afresh.
+    state_key: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueryStep(PlannedStep):
+    query: Snippet
+    window: Millis
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StateStep(PlannedStep):
+    spec: StateSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EmitStep(PlannedStep):
+    spec: EmitSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: tuple[PlannedStep, ...]
+    # The frame's params and the template's arguments.
+    params: Mapping[str, Any]
+    frame: Frame | None
+
+
+class Planner:
+    """Plans one definition. `field` is where its steps are written, and `listed` whether as a list."""
+
+    def __init__(self, frame: Frame | None, arguments: Mapping[str, Any], path: str, field: str, listed: bool) -> None:
+        self._frame = frame
+        self._params = {**frame.params, **arguments} if frame else arguments
+        self._binder = Binder(self._params)
+        self._path, self._field, self._listed = path, field, listed
+        self._tables: list[str] = []
+
+    def plan(self, steps: Sequence[Step]) -> Plan:
+        planned, problems = [], []
+        names: Counter[str] = Counter()
+        for index, step in enumerate(steps):
+            [(kind, action)] = step.actions
+            at = f"{self._field}[{index}]" if self._listed else self._field
+            name = step.id or kind
+            names[name] += 1
+            if step.id and (names[name] > 1 or name == "view"):
+                problems.append(Problem(self._path, f"{at}.id", f'the name "{name}" is taken'))
+            name += f"#{names[name]}" if names[name] > 1 else ""
+            try:
+                planned.append(self._step(action, kind, name, f"{at}.{kind}"))
+            except FieldError as error:
+                problems.append(Problem(self._path, f"{at}.{kind}.{error.field}".rstrip("."), str(error)))
+            if step.id:
+                self._tables.append(step.id)
+        if problems:
+            raise InvalidError(problems)
+        return Plan(tuple(planned), self._params, self._frame)
+
+    def _step(self, spec: object, kind: str, name: str, field: str) -> PlannedStep:
+        if isinstance(spec, DetectorSpec):
+            _check_labels(spec, "group_by", spec.group_by)
+            view = self._view(spec.table)
+            detector = spec.build(view, self._binder)
+            return DetectorStep(
+                name=name,
+                field=field,
+                inputs=self._inputs(detector.scan.names),
+                view=view,
+                freshness=_freshness(view),
+                spec=spec,
+                detector=detector,
+                state_key=f"{name} {kind}({', '.join(spec.group_by)})".removeprefix(f"{kind} "),
+            )
+        if isinstance(spec, QuerySpec):
+            return self._query(spec, name, field)
+        if isinstance(spec, StateSpec):
+            return StateStep(name=name, field=field, inputs=self._earlier("set", spec.set), spec=spec)
+        assert isinstance(spec, EmitSpec)
+        _check_labels(spec, "key", spec.key)
+        return EmitStep(name=name, field=field, inputs=self._earlier("from", spec.source), spec=spec)
+
+    def _query(self, spec: QuerySpec, name: str, field: str) -> QueryStep:
+        query = self._binder.query("sql", spec.sql, spec.parameters)
+        has_view = bool(self._frame and self._frame.views)
+        view = self._view(spec.table) if has_view or spec.table else None
+        window = spec.window or (view.default_timerange if view else DEFAULT_TIMERANGE)
+        if view is None or "view" not in query.names:
+            return QueryStep(name=name, field=field, inputs=self._inputs(query.names), query=query, window=window)
+        names = {name for part in (query, view.source, *view.filters, *view.scalars.values()) for name in part.names}
+        return QueryStep(
+            name=name,
+            field=field,
+            inputs=self._inputs(names),
+            view=view,
+            freshness=_freshness(view),
+            query=query,
+            window=window,
+        )
+
+    def _view(self, table: str | None) -> View:
+        views = self._frame.views if self._frame else {}
+        if table in views:
+            return views[table]
+        if table in self._tables:
+            return View(expression(identifier(table)))
+        if table is not None:
+            known = [*filter(None, views), *self._tables]
+            raise FieldError(
+                "table", f'no table of the frame, and no earlier step, is "{table}"{did_you_mean(table, known)}'
+            )
+        if self._frame is None:
+            raise FieldError("", "it needs a frame: add index.frame.json to this folder or one above it")
+        if not views:
+            raise FieldError("", f'it needs a table, but its frame {self._frame.path} has no "view"')
+        return next(iter(views.values()))
+
+    def _inputs(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(sorted(set(self._tables).intersection(names)))
+
+    def _earlier(self, field: str, name: str | None) -> tuple[str, ...]:
+        if name is not None and name not in self._tables:
+            raise FieldError(field, f'no earlier step has the id "{name}"{did_you_mean(name, self._tables)}')
+        return () if name is None else (name,)
+
+
+def _freshness(view: View) -> Scan | None:
+    """The frame's filters are left out: one silent service is a finding, and not a stalled source."""
+    if view.max_staleness is None or view.timestamp is None:
+        return None
+    scalars = view.scalars_in([view.timestamp])
+    source = View(view.source, view.timestamp, scalars=scalars, default_timerange=view.max_staleness)
+    return Scan(source, values=[expression("count()")], max_groups=1)
+
+
+def _check_labels(spec: Presentation, field: str, group: Sequence[str]) -> None:
+    taken = {name: f'the label "{name}", which every alert has' for name in RESERVED_LABELS}
+    for at, name in [*((field, name) for name in group), *((f"labels.{name}", name) for name in sorted(spec.labels))]:
+        label = re.sub(r"^[0-9]|[^A-Za-z0-9_]", "_", name)
+        if label in taken:
+            raise FieldError(at, f'in Alertmanager, "{name}" would clash with {taken[label]}; give it another name')
+        taken[label] = f'"{name}"'

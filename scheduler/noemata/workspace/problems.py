@@ -1,0 +1,86 @@
+"""What is wrong with a workspace's files, worded for their author."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from noemata.errors import NoemataError
+from noemata.jsonfile import did_you_mean, field_path
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+Location = tuple[str | int, ...]
+
+_MESSAGES = {
+    "missing": "this field is required",
+    "model_type": "write an object, in { }",
+    "dict_type": "write an object, in { }",
+    "list_type": "write a list, in [ ]",
+    "string_type": "write text, in double quotes",
+    "float_type": "write a number, with no quotes",
+    "int_type": "write a whole number, with no quotes",
+    "bool_type": "write true or false, with no quotes",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    path: str
+    field: str
+    message: str
+    # The workflow that it makes invalid, if it is about one.
+    ref: str | None = None
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (self.path, self.field, self.message)))
+
+
+class InvalidError(NoemataError):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def invalid(path: str, field: str, message: str) -> InvalidError:
+    return InvalidError([Problem(path, field, message)])
+
+
+def parse_model(model: type[Parsed], written: Any, path: str, prefix: Location = ()) -> Parsed:
+    try:
+        return model.model_validate(written)
+    except ValidationError as error:
+        raise InvalidError(
+            Problem(path, field_path((*prefix, *_as_written(detail, written))), _message(detail, model))
+            for detail in error.errors()
+        ) from None
+
+
+def _as_written(detail: ErrorDetails, written: Any) -> Iterator[str | int]:
+    """Leaves out the parts that only a shorthand's long form has, such as the [0] of a single step."""
+    for part in detail["loc"]:
+        if isinstance(written, dict) and isinstance(part, str) and part != "[key]":
+            written = written.get(part)
+            yield part
+        elif isinstance(written, list) and isinstance(part, int):
+            written = written[part]
+            yield part
+
+
+def _message(detail: ErrorDetails, model: type[BaseModel]) -> str:
+    if detail["type"] == "extra_forbidden":
+        return "unknown key" + did_you_mean(str(detail["loc"][-1]), _keys_at(model, detail["loc"][:-1]))
+    return _MESSAGES.get(detail["type"]) or detail["msg"].removeprefix("Value error, ").replace(
+        "Input should", "it must"
+    )
+
+
+def _keys_at(annotation: Any, location: Sequence[str | int]) -> list[str]:
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys_at(inner, location)]
+    fields = {field.alias or name: field for name, field in annotation.model_fields.items()}
+    for index, part in enumerate(location):
+        if part in fields:
+            return _keys_at(fields[str(part)].annotation, location[index + 1 :])
+    return list(fields)

@@ -1,0 +1,120 @@
+"""Expands a definition's `use` into the template's workflow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from noemata.detectors.fields import Argument
+from noemata.jsonfile import did_you_mean, field_path
+from noemata.workspace.definition_model import Template
+from noemata.workspace.documents import Document
+from noemata.workspace.draft import TEMPLATES
+from noemata.workspace.problems import InvalidError, Location, Problem, invalid, parse_model
+from noemata.workspace.routes import rooted
+
+PARAM = "@param"
+# Arguments are copied to each place that names them, so a small file could otherwise grow without bound.
+MAX_EXPANDED_VALUES = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Expansion:
+    ref: str
+    definition: dict[str, Any]
+    arguments: dict[str, Any]
+    local: bool
+
+    @property
+    def stem(self) -> str:
+        return self.ref.partition("#")[0].removesuffix(TEMPLATES)
+
+
+class Templates:
+    def __init__(self, documents: Mapping[str, Document]) -> None:
+        self._documents = {path: document for path, document in documents.items() if path.endswith(TEMPLATES)}
+        self._templates: dict[str, Template | InvalidError] = {}
+        self.problems: list[Problem] = []
+        for path, document in self._documents.items():
+            self.problems += document.problems
+            for key, written in document.content.items():
+                try:
+                    self._templates[f"{path}#{key}"] = _parse(written, document.source_of(key), key)
+                except InvalidError as error:
+                    self._templates[f"{path}#{key}"] = error
+                    self.problems += error.problems
+
+    def expand(self, written: Mapping[str, Any], path: str, key: str, folder: str) -> Expansion:
+        use, given = written["use"], written.get("with", {})
+        if not isinstance(use, str) or "#" not in use:
+            raise invalid(path, f"{key}.use", f'write a template\'s ref, such as "@frames/common{TEMPLATES}#errors"')
+        if not isinstance(given, dict):
+            raise invalid(path, f"{key}.with", "write an object, in { }")
+        if "execute" in written:
+            raise invalid(path, key, 'give either "execute" or "use"')
+        name, _, template_key = use.partition("#")
+        file = rooted(name, folder)
+        ref, document = f"{file}#{template_key}", self._documents.get(file)
+        template = InvalidError(document.problems) if document and document.problems else self._templates.get(ref)
+        if document is None or template is None:
+            raise invalid(path, f"{key}.use", f"there is no template {ref}{did_you_mean(ref, self._templates)}")
+        if isinstance(template, InvalidError):
+            raise invalid(path, f"{key}.use", f"the template is invalid: {template.problems[0]}")
+        defaults = {
+            name: param.default for name, param in template.params.items() if "default" in param.model_fields_set
+        }
+        arguments = defaults | given
+        problems = [
+            Problem(path, f"{key}.with.{name}", f"the template has no such param{did_you_mean(name, template.params)}")
+            for name in sorted(given.keys() - template.params.keys())
+        ]
+        missing = sorted(template.params.keys() - arguments.keys())
+        problems += (Problem(path, f"{key}.with.{name}", "the template needs this argument") for name in missing)
+        if problems:
+            raise InvalidError(problems)
+        try:
+            expanded = _Filler(arguments).fill(template.workflow)
+        except OverflowError:
+            raise invalid(path, f"{key}.with", f"it expands past the limit of {MAX_EXPANDED_VALUES:,} values") from None
+        own = {name: value for name, value in written.items() if name not in ("use", "with")}
+        return Expansion(ref, expanded | own, arguments, template_key in document.overrides)
+
+
+class _Filler:
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        self._arguments = arguments
+        self._values = 0
+
+    def fill(self, value: Any, *, given: bool = False) -> Any:
+        """Text that was `given` is marked, so that the field it lands in keeps it from being code."""
+        self._values += 1
+        if self._values > MAX_EXPANDED_VALUES:
+            raise OverflowError
+        if isinstance(value, dict):
+            if PARAM in value and not given:
+                return self.fill(self._arguments[value[PARAM]], given=True)
+            return {key: self.fill(item, given=given) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.fill(item, given=given) for item in value]
+        return Argument(value) if given and isinstance(value, str) else value
+
+
+def _parse(written: Any, path: str, key: str) -> Template:
+    template = parse_model(Template, written, path, (key,))
+    problems = _unknown_params(template.workflow, template, path, (key, "workflow"))
+    if "use" in template.workflow or PARAM in template.workflow:
+        problems.append(Problem(path, f"{key}.workflow", "a template has its own steps, and cannot use another"))
+    if problems:
+        raise InvalidError(problems)
+    return template
+
+
+def _unknown_params(value: Any, template: Template, path: str, at: Location) -> list[Problem]:
+    if isinstance(value, dict) and PARAM in value:
+        name = value[PARAM]
+        if len(value) > 1 or not isinstance(name, str):
+            return [Problem(path, field_path(at), f'write {{"{PARAM}": "name"}}, with nothing beside it')]
+        if name not in template.params:
+            return [Problem(path, field_path(at), f'there is no param "{name}"{did_you_mean(name, template.params)}')]
+        return []
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return [problem for key, item in items for problem in _unknown_params(item, template, path, (*at, key))]
