@@ -18,9 +18,14 @@ class Section(BaseModel):
 
 
 def _http_url(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("write a URL that starts with http:// or https:// and names a host")
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        # Its own message quotes a part of the URL, which may be a password.
+        usable = False
+    if not usable:
+        raise ValueError("write a URL that starts with http:// or https:// and names a host and, if needed, a port")
     if parts.username is not None:
         raise ValueError("a URL is logged, so it may not hold credentials; give them in their own fields")
     return text

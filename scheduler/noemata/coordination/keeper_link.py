@@ -81,6 +81,7 @@ class _Client(KazooClient):  # type: ignore[misc]
             auth_data=[("digest", config.identity.get_secret_value())] if config.identity else None,
             default_acl=CREATOR_ALL_ACL if config.identity else None,
             use_ssl=config.tls or config.ca_file is not None,
+            check_hostname=True,
             ca=config.ca_file and str(config.ca_file),
             certfile=config.cert_file and str(config.cert_file),
             keyfile=config.key_file and str(config.key_file),

@@ -34,8 +34,8 @@ class Observer(Protocol):
 
     def run_finished(self, record: RunRecord) -> None: ...
 
-    def next_occurrence(self, ref: str, at: Millis) -> None:
-        """The oldest occurrence that is yet to be attempted. It lies in the past while the workflow is behind."""
+    def next_occurrence(self, ref: str, at: Millis | None) -> None:
+        """The oldest occurrence that is yet to be attempted. It is None for a workflow with no valid schedule."""
 
     def dependency_checked(self, name: str, up: bool) -> None: ...
 

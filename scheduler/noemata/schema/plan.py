@@ -20,7 +20,7 @@ class Step:
     description: str
     sql: str
     # What the admin identity needs for it, as written after GRANT.
-    grant: str
+    grants: tuple[str, ...]
     # A server can run without it.
     optional: bool = False
 
@@ -53,9 +53,8 @@ def record_difference(stored: SchemaRecord | None, needed: SchemaRecord) -> str:
 
 def _legacy_fault(table: Table, found: FoundTable) -> str | None:
     # ClickHouse Cloud turns every MergeTree into a Shared one.
-    engines = {f"Replicated{table.engine}"} if table.replicated else {table.engine, f"Replicated{table.engine}"}
-    if found.engine not in {*engines, f"Shared{table.engine}"}:
-        return f"its engine is {found.engine}, not {'Replicated' if table.replicated else ''}{table.engine}"
+    if found.engine not in {table.full_engine, f"Replicated{table.engine}", f"Shared{table.engine}"}:
+        return f"its engine is {found.engine}, not {table.full_engine}"
     if table.engine != KEEPER_MAP and (found.sorting_key, found.primary_key) != (table.sorting_key, table.primary_key):
         return (
             f"it is ordered by ({found.sorting_key}) with the primary key ({found.primary_key}), "
@@ -76,18 +75,21 @@ def _legacy_fault(table: Table, found: FoundTable) -> str | None:
 def _steps_for(table: Table, layout: Layout) -> Iterator[Step]:
     found, everything = layout.of(table), f"{readable(table.database)}.*"
     if table.database not in layout.databases:
-        yield Step(f"create the database {table.database}", table.create_database(), f"CREATE DATABASE ON {everything}")
+        yield Step(
+            f"create the database {table.database}", table.create_database(), (f"CREATE DATABASE ON {everything}",)
+        )
     if found is None:
-        yield Step(f"create the table {table}", table.create(), f"CREATE TABLE ON {everything}")
+        grants = f"CREATE TABLE ON {everything}", f"TABLE ENGINE ON {table.full_engine}"
+        yield Step(f"create the table {table}", table.create(), grants)
     elif table.ttl and f"TTL {table.ttl} " not in f"{found.engine_full} ":
         yield Step(
-            f"set the retention of {table}", table.alter(f"MODIFY TTL {table.ttl}"), f"ALTER TTL ON {everything}"
+            f"set the retention of {table}", table.alter(f"MODIFY TTL {table.ttl}"), (f"ALTER TTL ON {everything}",)
         )
     indexed = found is not None and f"INDEX {TEXT_INDEX} " in found.create_table_query
     if table.text_index and not indexed and layout.server_version >= TEXT_INDEX_SINCE:
         yield Step(
             f"add the text index to {table}",
             table.alter(f"ADD INDEX IF NOT EXISTS {TEXT_INDEX} {table.text_index}"),
-            f"ALTER ADD INDEX ON {everything}",
+            (f"ALTER ADD INDEX ON {everything}",),
             optional=True,
         )

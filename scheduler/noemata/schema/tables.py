@@ -50,6 +50,10 @@ class Table:
         return self.cluster is not None and self.engine != KEEPER_MAP
 
     @property
+    def full_engine(self) -> str:
+        return f"Replicated{self.engine}" if self.replicated else self.engine
+
+    @property
     def sorting_key(self) -> str:
         return self.order_by or self.primary_key
 
@@ -82,7 +86,7 @@ class Table:
             return f"{self.engine}({', '.join(self.engine_arguments)})"
         # No shard in the path: every server of the cluster holds the whole table, so any of them can answer.
         replication = literal(f"/clickhouse/noemata/{self.database}/{self.name}"), "'{shard}-{replica}'"
-        return f"Replicated{self.engine}({', '.join(replication + self.engine_arguments)})"
+        return f"{self.full_engine}({', '.join(replication + self.engine_arguments)})"
 
 
 def needed_tables(config: Config) -> list[Table]:

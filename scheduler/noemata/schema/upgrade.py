@@ -153,7 +153,7 @@ class Upgrader:
         return None if self._needed.matches(stored) else record_difference(stored, self._needed)
 
     async def _require_grants(self, steps: Sequence[Step]) -> None:
-        needs = dict.fromkeys(step.grant for step in steps)
+        needs = dict.fromkeys(grant for step in steps for grant in step.grants)
         missing = [grant for grant in needs if (await self._admin.query(f"CHECK GRANT {grant}")).strip() != b"1"]
         if missing:
             user = self._config.clickhouse.admin_username or self._config.clickhouse.username

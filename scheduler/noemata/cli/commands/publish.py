@@ -1,0 +1,56 @@
+import asyncio
+from collections.abc import Mapping
+from typing import Annotated
+
+import typer
+
+from noemata.cli.common import Output, OutputOption, config_of, print_json, printable
+from noemata.config import Config
+from noemata.errors import NoemataError
+from noemata.store.revisions import Revision, Revisions
+from noemata.wiring import open_store
+from noemata.workspace.catalog import build_catalog
+from noemata.workspace.draft import is_local, read_draft
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def publish(
+    ctx: typer.Context,
+    allow_empty: Annotated[
+        bool, typer.Option("--allow-empty", help="Publish a draft with no files, which removes every workflow.")
+    ] = False,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Replace a revision that an operator managed and no longer does.")
+    ] = False,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Validate the draft and make it the current revision. Local files are never published."""
+    config = config_of(ctx)
+    files = {path: content for path, content in read_draft(config.workspace).items() if not is_local(path)}
+    if not files and not allow_empty:
+        raise NoemataError(
+            f"{config.workspace / '@frames'} holds no shared files; to remove every workflow, pass --allow-empty"
+        )
+    catalog = build_catalog(files)
+    if catalog.problems:
+        raise NoemataError(
+            "\n".join(["nothing was published, because the draft is invalid:", *map(str, catalog.problems)])
+        )
+    revision, changed = asyncio.run(_publish(config, files, take_over))
+    if output is Output.JSONL:
+        print_json(
+            {"revision": revision.id, "changed": changed, "files": len(files), "workflows": len(catalog.workflows)}
+        )
+    else:
+        verb = "published" if changed else "already current:"
+        print(printable(f"{verb} revision {revision.id} (files: {len(files)}, workflows: {len(catalog.workflows)})"))
+
+
+async def _publish(config: Config, files: Mapping[str, bytes], take_over: bool) -> tuple[Revision, bool]:
+    async with open_store(config) as store:
+        revisions = Revisions(store)
+        before = await revisions.head()
+        revision = await revisions.publish(files, take_over=take_over)
+        return revision, await revisions.head() != before

@@ -1,0 +1,29 @@
+import asyncio
+import logging
+from typing import Annotated
+
+import typer
+
+from noemata.cli import serving
+from noemata.cli.common import config_of
+from noemata.schema.upgrade import upgrade_schema
+from noemata.telemetry.logs import configure_logging
+
+log = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def up(
+    ctx: typer.Context,
+    edit: Annotated[
+        bool, typer.Option("--edit", help="Schedule and deliver nothing: for a checkout of a shared deployment.")
+    ] = False,
+) -> None:
+    """Upgrade the schema if it needs it, then serve."""
+    config = config_of(ctx)
+    if not edit:
+        config.require_schedulable()
+    configure_logging(config.telemetry)
+    log.info("schema.checked", extra={"result": asyncio.run(upgrade_schema(config)).message})
+    asyncio.run(serving.serve(config, schedule=config.workflows.enabled and not edit))

@@ -1,0 +1,40 @@
+"""What every run in one scheduler process shares."""
+
+from dataclasses import dataclass, field
+
+from noemata.config.model import WorkflowsConfig
+from noemata.queries.runner import Queries
+from noemata.runtime.admission import Admission
+from noemata.runtime.alarms import Alarms
+from noemata.runtime.chain import Storage
+from noemata.runtime.definitions import Definitions
+from noemata.runtime.lease import Leases
+from noemata.runtime.membership import Members
+from noemata.runtime.notices import Notices
+from noemata.runtime.ports import Observer, Outbox
+from noemata.times import SECOND
+from noemata.workspace.workflow import Workflow
+
+
+@dataclass
+class Context:
+    config: WorkflowsConfig
+    storage: Storage
+    definitions: Definitions
+    members: Members
+    queries: Queries
+    outbox: Outbox
+    observer: Observer
+    stopping: bool = False
+    alarms: Alarms = field(default_factory=Alarms)
+    admission: Admission = field(init=False)
+    leases: Leases = field(init=False)
+    notices: Notices = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.admission = Admission(self.config.concurrency)
+        self.leases = Leases(self.members)
+        self.notices = Notices(self.storage.coordinator)
+
+    def budget_seconds(self, workflow: Workflow | None) -> float:
+        return ((workflow and workflow.timeout) or self.config.timeout) / SECOND

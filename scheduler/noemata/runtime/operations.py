@@ -1,0 +1,133 @@
+"""What people do to a deployment: look at workflows and their state, reset it, and run one now.
+
+Everything is read from storage, past the scheduler's cache, so every replica gives the same answer.
+"""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from noemata.coordination.coordinator import CoordinationError
+from noemata.errors import NoemataError
+from noemata.evaluation.state import open_alerts
+from noemata.events import Event
+from noemata.jsonfile import did_you_mean
+from noemata.runtime.chain import NO_RECORD, Chain, Record, Storage
+from noemata.runtime.context import Context
+from noemata.runtime.definitions import Definitions, Listing
+from noemata.runtime.notices import Notices
+from noemata.runtime.refs import split_ref
+from noemata.runtime.run import RunResult
+from noemata.runtime.trigger import run_now
+from noemata.store.revisions import Revisions
+from noemata.times import Millis
+from noemata.workspace.workflow import Workflow
+
+_RESET_ATTEMPTS = 20
+
+
+class UnknownWorkflowError(NoemataError):
+    pass
+
+
+class NotRunnableError(NoemataError):
+    """The workflow is invalid or disabled, or this server does not schedule."""
+
+
+@dataclass(frozen=True)
+class WorkflowStatus:
+    # For a file that cannot be read at all, its path.
+    ref: str
+    # None when it is invalid, and then `problem` says why.
+    workflow: Workflow | None
+    problem: str | None
+    record: Record
+
+    @property
+    def next_occurrence(self) -> Millis | None:
+        schedule = self.workflow.schedule if self.workflow and self.workflow.enabled else None
+        return schedule.next_after(self.record.cursor) if schedule and self.record.cursor is not None else None
+
+    @property
+    def health(self) -> str:
+        """`invalid`, `disabled`, `failing`, `waiting` (for its first success) or `ok`. Firing is no ill health."""
+        if self.workflow is None:
+            return "invalid"
+        if not self.workflow.enabled:
+            return "disabled"
+        return "failing" if self.record.error else "waiting" if self.record.last_success is None else "ok"
+
+
+class Operations:
+    """`scheduling` is set while this process schedules, which is what a trigger needs."""
+
+    def __init__(self, revisions: Revisions, definitions: Definitions, storage: Storage) -> None:
+        self.revisions = revisions
+        self.scheduling: Context | None = None
+        self._definitions = definitions
+        self._storage = storage
+
+    async def listing(self) -> Listing:
+        return await self._definitions.refresh()
+
+    async def statuses(self) -> list[WorkflowStatus]:
+        listing = await self.listing()
+        return await self._statuses(listing, sorted({*listing.workflows, *listing.invalid}))
+
+    async def status(self, ref: str) -> WorkflowStatus:
+        listing = await self.listing()
+        if ref not in listing.workflows and ref not in listing.invalid:
+            raise UnknownWorkflowError(f"there is no workflow {ref}{did_you_mean(ref, listing.workflows)}")
+        return (await self._statuses(listing, [ref]))[0]
+
+    async def state(self, status: WorkflowStatus) -> bytes | None:
+        """The committed state. None when it is empty, expired or reset."""
+        return None if status.record.reset else await Chain(status.ref, self._storage).state(status.record)
+
+    async def open_alerts(self, status: WorkflowStatus) -> list[Event]:
+        state = await self.state(status) if status.record.firing else None
+        return open_alerts(state) if state else []
+
+    async def reset(self, ref: str) -> None:
+        """Drop the state and keep the cursor. A run in progress loses its lease, and so cannot publish."""
+        status = await self.status(ref)
+        chain = Chain(status.ref, self._storage)
+        for _ in range(_RESET_ATTEMPTS):
+            record = await chain.record()
+            if record is NO_RECORD:
+                return None
+            # Only the owner delivers, so open alerts are left for it to resolve.
+            dropped = replace(record, reset=True) if record.firing else chain.emptied(record)
+            if await chain.replace(record, replace(dropped, owner=None, token=None)):
+                return await self._tell_owner(ref)
+        raise CoordinationError(f"could not change the record of {ref}; try again")
+
+    async def trigger(self, ref: str, params: Mapping[str, str] | None = None) -> RunResult:
+        """Run the workflow now. Raises BusyError if its lease stays taken; a run that fails is a result."""
+        status = await self.status(ref)
+        if self.scheduling is None or self.scheduling.stopping:
+            raise NotRunnableError("this server does not schedule workflows, so it cannot run one")
+        listing = await self.scheduling.definitions.refresh()
+        workflow = listing.runnable(ref)
+        if workflow is None:
+            raise NotRunnableError(status.problem or f"{ref} is disabled")
+        # Wrong params are the caller's fault, and must not count as a failed run.
+        workflow.plan_for(params)
+        # A run must reach its end even if the request that asked for it goes away.
+        result = await asyncio.shield(run_now(self.scheduling, workflow, listing.revision_of(workflow), params))
+        await self._tell_owner(ref)
+        return result
+
+    async def _tell_owner(self, ref: str) -> None:
+        with suppress(CoordinationError):
+            await Notices(self._storage.coordinator).post(ref)
+
+    async def _statuses(self, listing: Listing, refs: Iterable[str]) -> list[WorkflowStatus]:
+        async def one(ref: str) -> WorkflowStatus:
+            record = await Chain(ref, self._storage).record() if split_ref(ref)[1] else NO_RECORD
+            return WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record)
+
+        return await asyncio.gather(*map(one, refs))

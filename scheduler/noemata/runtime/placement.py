@@ -1,0 +1,34 @@
+"""Spreads workflows over members. Every member computes the same answer, so there is no leader."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Mapping
+from functools import cache
+
+# Workflows that can share a scan move together, in lots of at most this share of all, so the spread stays even.
+LOTS = 64
+
+
+def place(scan_keys: Mapping[str, str | None], members: Collection[str]) -> dict[str, str]:
+    """The member for each ref, by rendezvous hashing: when one comes or goes, only its own share moves."""
+    if not members:
+        return {}
+    sizes = Counter(scan_keys.values())
+    lot_size = max(1, len(scan_keys) // LOTS)
+
+    @cache
+    def winner(lot: str) -> str:
+        return max(members, key=lambda member: _hash(f"{member}\n{lot}"))
+
+    def lot_of(ref: str, scan_key: str | None) -> str:
+        if scan_key is None or lot_size == 1:
+            return ref
+        # A power of two, so that adding a workflow seldom moves the others.
+        lots = 1 << ((sizes[scan_key] - 1) // lot_size).bit_length()
+        return f"{scan_key}\n{_hash(ref) % lots}"
+
+    return {ref: winner(lot_of(ref, scan_key)) for ref, scan_key in scan_keys.items()}
+
+
+def _hash(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

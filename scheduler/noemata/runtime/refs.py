@@ -1,0 +1,45 @@
+"""Where a workflow's state is kept, which follows from its ref alone."""
+
+from urllib.parse import quote, unquote
+
+from noemata.coordination.coordinator import RECORD_PREFIX
+
+_WORKFLOWS = "/.shared/workflows/"
+_RECORD_NAME = "/schedule.json"
+_FILE_END = ".workflows.json"
+_LOCAL = "@local-"
+
+
+def split_ref(ref: str) -> tuple[str, str]:
+    """The path of the file, and the id in it."""
+    folder, end, workflow_id = ref.partition(f"{_FILE_END}#")
+    return folder + end.removesuffix("#"), workflow_id
+
+
+def state_folder(ref: str) -> str:
+    path, workflow_id = split_ref(ref)
+    folder, _, name = path.rpartition("/")
+    # Whatever the id holds, it stays one path segment.
+    segment = quote(workflow_id, safe="@")
+    return f"{folder}{_WORKFLOWS}{name}/{segment.replace('.', '%2E') if segment.startswith('.') else segment}"
+
+
+def record_key(ref: str) -> str:
+    return RECORD_PREFIX + state_folder(ref) + _RECORD_NAME
+
+
+def ref_of_key(key: str) -> str:
+    folder, _, rest = key.removeprefix(RECORD_PREFIX).removesuffix(_RECORD_NAME).rpartition(_WORKFLOWS)
+    name, _, segment = rest.partition("/")
+    return f"{folder}/{name}#{unquote(segment)}"
+
+
+def scoped_ref(ref: str, instance: str) -> str:
+    return f"{ref}{_LOCAL}{instance}"
+
+
+def split_scope(ref: str) -> tuple[str, str | None]:
+    """The ref as the workspace names it, and the instance if it is a local workflow's."""
+    path, workflow_id = split_ref(ref)
+    bare, scoped, instance = workflow_id.rpartition(_LOCAL)
+    return (f"{path}#{bare}", instance) if scoped else (ref, None)

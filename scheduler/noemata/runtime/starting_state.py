@@ -1,0 +1,49 @@
+"""Decides what state a run starts from. Only an explicit change, expiry, or an hour of absence ever empties it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from noemata.evaluation.state import UnknownStateFormatError, removal_events
+from noemata.events import Event
+from noemata.runtime.chain import Chain, Record
+from noemata.runtime.lease import Lease
+from noemata.runtime.ports import Observer
+from noemata.store.payloads import PayloadMissingError
+from noemata.times import HOUR, format_duration
+
+# Long enough for a lagging replica to catch up or a restore to finish, and short enough that alerting comes back.
+MISSING_PATIENCE = HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class StartingState:
+    state: bytes | None
+    nonce: str
+    # Resolves the alerts of the state that this run replaces.
+    farewells: Sequence[Event] = ()
+
+
+async def starting_state(lease: Lease, record: Record, version: int, observer: Observer) -> StartingState:
+    chain = lease.chain
+    if record.payload is None:
+        return StartingState(None, record.nonce)
+    if record.reset or record.version != version or chain.live_payload(record) is None:
+        # The old state stays committed until this run publishes, so its successor needs a name that a retry finds too.
+        return StartingState(None, f"{record.nonce}/{version}", await farewells(chain, record))
+    try:
+        return StartingState(await chain.state(record), record.nonce)
+    except PayloadMissingError as error:
+        if record.missing_since is None or chain.storage.clock() - record.missing_since < MISSING_PATIENCE:
+            raise
+        emptied = await lease.change(chain.emptied)
+        observer.state_lost(chain.ref, f"{error}, and has been for {format_duration(MISSING_PATIENCE)}; starting empty")
+        return StartingState(None, emptied.nonce)
+
+
+async def farewells(chain: Chain, record: Record) -> Sequence[Event]:
+    """State that is being dropped on purpose must not block that by being unreadable."""
+    with suppress(PayloadMissingError, UnknownStateFormatError):
+        if record.firing and (state := await chain.state(record)):
+            return removal_events(state, nonce=record.nonce, at=chain.storage.clock())
+    return ()

@@ -1,0 +1,100 @@
+import asyncio
+
+import pytest
+
+from noemata.coordination.keeper import KeeperCoordinator
+from noemata.coordination.local import LocalCoordinator
+from noemata.errors import NoemataError, SchemaOutdatedError
+from noemata.runtime.refs import record_key
+from noemata.schema.upgrade import upgrade_schema
+from tests.harness.memory import MemoryCoordinator
+
+KEY = record_key("@frames/payments/checks.workflows.json#errors")
+
+
+@pytest.fixture(params=["keeper", "local", "memory"])
+async def connect(request, tmp_path, remote):
+    """Makes coordinators that share their values, as separate processes would."""
+    config, memory, made = remote(), MemoryCoordinator(), []
+    if request.param == "keeper":
+        await upgrade_schema(config)
+    makers = {
+        "keeper": lambda: KeeperCoordinator(config.keeper, config.file_store.database, config.namespace),
+        "local": lambda: LocalCoordinator(tmp_path, "noemata", "default"),
+        "memory": lambda: memory,
+    }
+
+    def make():
+        made.append(makers[request.param]())
+        return made[-1]
+
+    yield make
+    for coordinator in made:
+        await coordinator.close()
+
+
+async def test_a_write_needs_the_entry_that_is_there(connect):
+    one, other = connect(), connect()
+    assert await one.get(KEY) is None
+    first = await one.swap(KEY, None, b"first")
+    assert await other.get(KEY) == first
+    assert await other.swap(KEY, None, b"again") is None
+    second = await other.swap(KEY, first, b"x" * 300)
+    assert await one.swap(KEY, first, b"stale") is None
+    assert await one.get(KEY) == second
+    assert second.value == b"x" * 300
+
+
+async def test_racing_writers_lose_no_update(connect):
+    async def count(coordinator):
+        for _ in range(5):
+            while True:
+                entry = await coordinator.get("counter")
+                if await coordinator.swap("counter", entry, b"%d" % (int(entry.value) + 1 if entry else 1)):
+                    break
+
+    await asyncio.gather(*(count(connect()) for _ in range(4)))
+    assert (await connect().get("counter")).value == b"20"
+
+
+async def test_a_conflict_fails_alone_in_its_batch(connect):
+    coordinator = connect()
+    keys = [record_key(f"@frames/ü ñ/{'long' * 40}/a.workflows.json#w{number:02}") for number in range(30)]
+    await coordinator.swap(keys[7], None, b"taken")
+    await coordinator.swap("members", None, b"{}")
+    results = await asyncio.gather(*(coordinator.swap(key, None, b"mine") for key in keys))
+    assert [result is None for result in results] == [number == 7 for number in range(30)]
+    assert results[8] == await coordinator.get(keys[8])
+    assert await coordinator.keys("r:") == keys
+
+
+async def test_select_shows_what_was_written_through_keeper(backends, clickhouse, store_database):
+    await backends.coordinator.swap(KEY, None, b"v" * 200)
+    assert clickhouse.rows(f"SELECT * FROM {store_database}.coordination_default WHERE key LIKE 'r:%'") == [
+        {"key": "r:@frames/payments/.shared/workflows/checks.workflows.json/errors/schedule.json", "value": "v" * 200}
+    ]
+
+
+async def test_a_version_from_a_dropped_table_cannot_overwrite_the_new_one(backends, clickhouse, store_database):
+    config = backends.config
+    stale = await backends.coordinator.swap(KEY, None, b"old")
+    clickhouse.sql(f"DROP DATABASE {store_database} SYNC")
+    await upgrade_schema(config)
+    fresh = KeeperCoordinator(config.keeper, store_database, "default")
+    assert (await fresh.swap(KEY, None, b"new")).version == stale.version
+    with pytest.raises(SchemaOutdatedError, match="dropped"):
+        await backends.coordinator.swap(KEY, stale, b"stale")
+    assert (await fresh.get(KEY)).value == b"new"
+    await fresh.close()
+
+
+async def test_a_local_record_is_a_file_at_its_path(tmp_path):
+    await LocalCoordinator(tmp_path, "store", "team").swap(KEY, None, b"{}")
+    path = "coordination/store/team/@frames/payments/.shared/workflows/checks.workflows.json/errors/schedule.json"
+    assert (tmp_path / path).read_bytes() == b"{}"
+
+
+def test_files_serve_one_scheduler(tmp_path):
+    one, other = (LocalCoordinator(tmp_path, "noemata", "default") for _ in range(2))
+    with one.sole_scheduler(), pytest.raises(NoemataError, match="another scheduler"), other.sole_scheduler():
+        pass
