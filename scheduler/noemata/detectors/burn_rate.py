@@ -6,6 +6,7 @@ wider ones, never wider than 1/60 of a window whose far edge has yet to pass the
 
 from bisect import bisect_left
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from math import isfinite
@@ -75,7 +76,8 @@ class BurnRateSpec(DetectorSpec):
     def build(self, view: View, binder: Binder) -> "BurnRate":
         if view.timestamp is None:
             raise FieldError("", 'a burn rate needs a table that has a "timestamp"')
-        return BurnRate(self, view, binder)
+        # A row from outside the window would be added to its bucket a second time.
+        return BurnRate(self, replace(view, auto_scope=True), binder)
 
 
 class Series(msgspec.Struct, array_like=True):

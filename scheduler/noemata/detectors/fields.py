@@ -73,6 +73,7 @@ def _positive(duration: int) -> int:
 
 Expression = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.expression)]
 Query = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.query)]
+ColumnType = Annotated[Expression, Field(pattern=r"^[A-Za-z]\w*(\(.*\))?$")]
 Text = Annotated[
     str,
     BeforeValidator(lambda value: text.plain(value) if isinstance(value, Argument) else value),

@@ -78,7 +78,9 @@ class Threshold(Detector[Breaches]):
     def __init__(self, spec: ThresholdSpec, view: View, binder: Binder) -> None:
         self.spec = spec
         self.window = spec.window or view.default_timerange
-        [(comparison, self._bound)] = spec.bounds
+        [(comparison, bound)] = spec.bounds
+        # So that a template shows 5, as it was written, and not 5.0.
+        self._bound = int(bound) if bound.is_integer() else bound
         self._passes = COMPARISONS[comparison]
         self._recovery = self._bound if spec.recover_at is None else spec.recover_at
         self.detail_names = sorted(spec.select)

@@ -22,6 +22,9 @@ from noemata.workspace.workflow import Workflow
 
 __all__ = ["CatchUpError", "Evaluation", "Slice", "Trace", "Usage"]
 
+# ClickHouse gives groups in no set order, and equal state should be equal bytes.
+_SORTED = msgspec.json.Encoder(order="deterministic")
+
 
 class CatchUpError(NoemataError):
     """The occurrence gave up on filling buckets. The next one goes on from what was committed."""
@@ -47,6 +50,8 @@ class Trace:
     rehearse: bool = False
     readings: list[tuple[DetectorStep, Sequence[Reading]]] = field(default_factory=list)
     template_errors: list[tuple[str, str]] = field(default_factory=list)
+    # Whether a detector ended with no verdict, as it does when it has only seeded.
+    seeded: bool = False
     # The step that is running, or that failed.
     step: PlannedStep | None = None
 
@@ -165,7 +170,7 @@ class _Run:
             read = msgspec.structs.replace(read, empty=True)
             groups = await self._read(step, read)
         folded = detector.fold(memory, read, groups, self._end)
-        after = StepState(msgspec.Raw(msgspec.json.encode(folded.memory)), before.alerts, before.refreshed, self._scope)
+        after = StepState(msgspec.Raw(_SORTED.encode(folded.memory)), before.alerts, before.refreshed, self._scope)
         if not folded.done:
             self._committed.steps[key] = after
             self._worked = worked + clock() - started
@@ -174,6 +179,7 @@ class _Run:
             self._reporter.reconcile(step, after, folded.readings)
         self._finished.steps[key] = after
         if self._trace:
+            self._trace.seeded |= folded.readings is None
             self._trace.readings.append((step, folded.readings or []))
             if self._trace.rehearse:
                 self._reporter.rehearse(step, [*step.spec.group_by, *detector.detail_names], folded.readings or [])

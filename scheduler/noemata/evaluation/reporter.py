@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import isfinite
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -25,6 +26,8 @@ MAX_TEMPLATE_ERRORS = 20
 REHEARSED_ROWS = 100
 BUILT_IN_NAMES = ("value", "bound", "previous", "severity", "time", "title", "workflow", "group", "params")
 
+_NOTABLE = frozenset({"firing", "appeared", "changed"})
+_BY_KEY = attrgetter("key")
 _REASONS: dict[str, Reason] = {"no_data": "no_data", "forgotten": "forgotten"}
 
 
@@ -51,10 +54,16 @@ class Reporter:
         """Makes the step's open alerts those whose verdict is `firing`, with an event for each difference."""
         closed, alerts = dict(state.alerts), {}
         refresh = abs(self._end - state.refreshed) >= REFRESH_INTERVAL
-        for reading in readings:
-            verdict = reading.verdict
+        # In order, so that the same rows always give the same events.
+        notable = sorted(
+            (reading for reading in readings if reading.verdict in _NOTABLE or (closed and reading.instance in closed)),
+            key=_BY_KEY,
+        )
+        for reading in notable:
+            verdict, instance = reading.verdict, reading.instance
+            if instance in alerts:
+                continue
             if verdict == "firing":
-                instance = reading.instance
                 alert = closed.pop(instance, None)
                 if alert is None:
                     alert = self._detected(step, reading, "firing")
@@ -63,7 +72,7 @@ class Reporter:
                 alerts[instance] = alert
             elif verdict == "appeared" or verdict == "changed":
                 self._detected(step, reading, verdict)
-            elif closed and (alert := closed.pop(reading.instance, None)):
+            elif alert := closed.pop(instance, None):
                 resolved = resolution(alert, _REASONS.get(verdict, "recovered"), nonce=self.nonce, at=self._end)
                 self.events.append(self._updated(step, reading, resolved))
         self.events += self.removals(closed.values())

@@ -26,7 +26,9 @@ COMMON: Settings = {
     "date_time_output_format": "iso",
     "enable_named_columns_in_function_tuple": 0,
     "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_quote_64bit_floats": 0,
     "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_quote_decimals": 0,
     "output_format_json_quote_denormals": 1,
 }
 OVER_NO_ROWS: Settings = {"aggregate_functions_null_for_empty": 1}

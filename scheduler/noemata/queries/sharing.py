@@ -5,8 +5,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-
-from cachetools import TTLCache
+from math import frexp, inf
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from noemata.clickhouse.database import NO_SETTINGS, UnreachableError
 from noemata.errors import NoemataError
@@ -14,15 +15,19 @@ from noemata.queries import settings
 from noemata.queries.executor import Executor, OutOfTimeError
 from noemata.queries.ports import Caller
 from noemata.queries.results import COLUMNS_FORMAT, decode_groups
+from noemata.sql.equality import Choice
 from noemata.sql.render import MAX_RESULT_ROWS, shared_sql
-from noemata.sql.scan import Groups, Read
+from noemata.sql.scan import Groups, Read, Scan
 
 log = logging.getLogger(__name__)
+Item = TypeVar("Item")
 
 # Every value is computed for every choice's rows, and ClickHouse's planning grows faster than a query's length.
 MAX_VALUES = 100
 MAX_CHOICES = 200
-KEPT_OUT_SECONDS = 600
+# A scan that fails or is slow reads alone until it has done this well so often in a row. A count and not a time, so
+# that an outage which fails every member costs the same few unshared runs on any schedule.
+CLEAN_READS = 3
 # The part of its most hurried member's remaining budget that a shared query may take. The rest is for going alone.
 SHARED_BUDGET = 0.4
 
@@ -33,10 +38,16 @@ class _Member:
     caller: Caller
     # None sends it off to read alone.
     result: "asyncio.Future[Groups | None]"
-    # Its equalities, as one condition.
-    choice: str
+    choice: Choice
     # Set when a query that it shared ran out of time, to the seconds that it may take alone and stay in sharing.
-    allowance: float | None = None
+    allowance: float = inf
+
+
+@dataclass(slots=True)
+class _Probation:
+    # The seconds that a read may take alone and still count as clean.
+    allowance: float
+    clean_reads: int = 0
 
 
 class SharedScans:
@@ -44,41 +55,46 @@ class SharedScans:
         self._executor = executor
         self._waiting: dict[Hashable, list[_Member]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._kept_out: TTLCache[str, bool] = TTLCache(1_000_000, KEPT_OUT_SECONDS, _now)
+        # Only scans that still exist are remembered: an edit that mends a workflow makes a new one.
+        self._kept_out: WeakKeyDictionary[Scan, _Probation] = WeakKeyDictionary()
 
     async def read(self, read: Read, caller: Caller) -> Groups:
-        if read.scan.share_key is None or read.bucket or caller.ref in self._kept_out:
+        if read.scan.share_key is None or read.bucket:
             return await self._executor.read(read, caller)
+        if self._kept_out and (probation := self._kept_out.get(read.scan)):
+            return await self._alone(read, caller, probation.allowance)
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._dispatch)
-        choice = "" if read.empty else " AND ".join(equality.text for equality in read.scan.equalities)
-        member = _Member(read, caller, loop.create_future(), choice)
-        key = read.scan.share_key, read.start, read.end, read.empty, caller.limits
+        member = _Member(read, caller, loop.create_future(), () if read.empty else read.scan.equalities)
+        # A member with little time would cut the query short for those with much more.
+        haste = frexp(max(caller.deadline - loop.time(), 0.001))[1]
+        key = read.scan.share_key, read.start, read.end, read.empty, caller.limits, haste
         self._waiting.setdefault(key, []).append(member)
         groups = await member.result
-        return await self._alone(member) if groups is None else groups
+        return await self._alone(read, caller, member.allowance) if groups is None else groups
 
-    async def _alone(self, member: _Member) -> Groups:
-        usage = member.caller.usage
-        queries, seconds = usage.queries, usage.query_seconds
+    async def _alone(self, read: Read, caller: Caller, allowance: float) -> Groups:
+        queries, seconds = caller.usage.queries, caller.usage.query_seconds
+        failed = False
         try:
-            groups = await self._executor.read(member.read, member.caller)
-        except UnreachableError:
-            raise
-        except NoemataError:
-            # One that never got a slot has shown nothing about itself.
-            if usage.queries > queries:
-                self._keep_out(member, "it failed")
+            return await self._executor.read(read, caller)
+        except NoemataError as error:
+            failed = not isinstance(error, UnreachableError)
             raise
         finally:
-            if member.allowance is not None and usage.query_seconds - seconds > member.allowance:
-                self._keep_out(member, "it is slow")
-        return groups
+            # One that never got a slot has shown nothing about itself.
+            if caller.usage.queries > queries:
+                self._judge(read, caller, allowance, failed or caller.usage.query_seconds - seconds > allowance)
 
-    def _keep_out(self, member: _Member, reason: str) -> None:
-        log.debug("scan.kept_out", extra={"workflow": member.caller.ref, "reason": reason})
-        self._kept_out[member.caller.ref] = True
+    def _judge(self, read: Read, caller: Caller, allowance: float, at_fault: bool) -> None:
+        if at_fault:
+            log.debug("scan.kept_out", extra={"workflow": caller.ref})
+            self._kept_out[read.scan] = _Probation(allowance)
+        elif not read.empty and (probation := self._kept_out.get(read.scan)):
+            probation.clean_reads += 1
+            if probation.clean_reads >= CLEAN_READS:
+                del self._kept_out[read.scan]
 
     def _dispatch(self) -> None:
         waiting, self._waiting = self._waiting, {}
@@ -131,7 +147,7 @@ class SharedScans:
         choices = _positions([member.choice for member in members])
         limit = min(max(member.read.scan.max_groups for member in members) * len(choices), MAX_RESULT_ROWS)
         sql = shared_sql(read, [member.read.scan for member in members], list(values), list(choices), limit)
-        now = _now()
+        now = asyncio.get_running_loop().time()
         allowed = (min(member.caller.deadline for member in members) - now) * SHARED_BUDGET
         extra = settings.OVER_NO_ROWS if read.empty else NO_SETTINGS
         callers = [member.caller for member in members]
@@ -139,8 +155,7 @@ class SharedScans:
             output = await self._executor.send(sql, COLUMNS_FORMAT, callers, now + allowed, extra)
         except OutOfTimeError:
             for member in members:
-                # A member that was merely in a hurry must not make the others look slow.
-                member.allowance = (member.caller.deadline - now) * SHARED_BUDGET / 2
+                member.allowance = allowed / 2
             raise
         whole = decode_groups(output, len(values) + (len(choices) > 1 or read.empty))
         if len(whole.keys) > limit:
@@ -155,11 +170,7 @@ class SharedScans:
                 _settle([member], Groups(part.keys, [part.columns[values[value.text]] for value in scan.values]))
 
 
-def _now() -> float:
-    return asyncio.get_running_loop().time()
-
-
-def _positions(items: list[str]) -> dict[str, int]:
+def _positions(items: list[Item]) -> dict[Item, int]:
     return {item: position for position, item in enumerate(dict.fromkeys(items))}
 
 
@@ -173,7 +184,7 @@ def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
     """Members with the same choice go together, so that each query reads few rows."""
     batch: list[_Member] = []
     values: set[str] = set()
-    choices: set[str] = set()
+    choices: set[Choice] = set()
     for member in sorted(members, key=lambda member: member.choice):
         own = {value.text for value in member.read.scan.values}
         too_wide = len(values) + len(own - values) > MAX_VALUES

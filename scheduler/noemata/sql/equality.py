@@ -1,8 +1,8 @@
 """Finds the plain `column = constant` in a filter, which a shared scan can turn into a group key."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.tokens import Token, join, tokenize
@@ -18,14 +18,17 @@ _EQUALITIES = [
 _LOOSER_THAN_AND = frozenset({"OR", "BETWEEN", "CASE", "SELECT", "WITH", "AS", "?", "->"})
 
 
-@dataclass(frozen=True, slots=True)
-class Equality:
+class Equality(NamedTuple):
     operand: str
     constant: str
 
     @property
     def text(self) -> str:
         return f"{self.operand} = {self.constant}"
+
+
+# A scan's equalities, all of which a row must meet.
+Choice = tuple[Equality, ...]
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,9 @@ from noemata.quoting import literal
 from noemata.sql.snippets import Snippet
 from noemata.sql.tokens import SqlError, Token, join, tokenize
 
+# Stands for a value that only a run will give, so that the SQL around it can be checked before then.
+NOT_GIVEN = object()
+
 _INTEGER_TYPE = re.compile(r"(U?)Int(8|16|32|64|128|256)")
 
 
@@ -19,6 +22,8 @@ def bind(sql: str, parse: Callable[[str], Snippet], values: Mapping[str, object]
 
 
 def typed_literal(value: object, type_name: str) -> str:
+    if value is NOT_GIVEN:
+        return f"defaultValueOfTypeName({literal(type_name)})"
     if type_name == "String" and isinstance(value, str | int) and not isinstance(value, bool):
         return literal(str(value))
     if (integer := _INTEGER_TYPE.fullmatch(type_name)) and value is not None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from noemata.quoting import identifier
+from noemata.sql.equality import Choice
 from noemata.sql.scan import Read, Scan
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import SOURCE_ALIAS, View
@@ -30,19 +31,22 @@ def read_sql(read: Read) -> str:
     return _aggregation(read, scan.scalars, outputs, conditions, keys, row_limit(read))
 
 
-def shared_sql(read: Read, scans: Sequence[Scan], values: Sequence[str], choices: Sequence[str], limit: int) -> str:
+def shared_sql(read: Read, scans: Sequence[Scan], values: Sequence[str], choices: Sequence[Choice], limit: int) -> str:
     """One query for scans with equal share keys, whose equalities are each one of `choices`.
 
     Columns: the group's key, the values, and, with several choices, the positions of those that the row meets.
     """
     scalars = {name: scalar for scan in scans for name, scalar in scan.scalars.items()}
     if len(choices) == 1:
-        return _aggregation(read, scalars, values, [choice for choice in choices if choice], [], limit)
+        return _aggregation(read, scalars, values, [equality.text for equality in choices[0]], [], limit)
+    either = " OR ".join(" AND ".join(equality.text for equality in choice) for choice in choices)
     # ClickHouse says which choices a row meets, because only it knows how a constant compares with a column's type.
-    met = ", ".join(f"ifNull({choice}, 0)" for choice in choices)
-    positions = f"arrayFilter((_position, _met) -> _met, range({len(choices)}), [{met}])"
-    operands = [equality.operand for equality in read.scan.equalities]
-    return _aggregation(read, scalars, [*values, positions], [" OR ".join(choices)], operands, limit)
+    met = (" AND ".join(f"any({operand}) = {constant}" for operand, constant in choice) for choice in choices)
+    flags = ", ".join(f"ifNull({condition}, 0)" for condition in met)
+    positions = f"arrayFilter((_position, _met) -> _met, range({len(choices)}), [{flags}])"
+    # Inside a tuple, the operands cannot be selected bare, just as they cannot when a member runs alone.
+    key = f"tuple({', '.join(equality.operand for equality in choices[0])})"
+    return _aggregation(read, scalars, [*values, positions], [either], [key], limit)
 
 
 def windows_sql(read: Read, step: Millis, count: int, limit: int) -> str:
@@ -69,6 +73,14 @@ def step_sql(query: Snippet, view: View | None, start: Millis, end: Millis) -> s
     if view:
         definitions.append(f"view AS (\n{_view_sql(query, view, start, end)}\n)")
     return f"{_with(definitions)}SELECT * FROM (\n{query.text}\n)"
+
+
+def compile_sql(view: View, output: Snippet, end: Millis, *, filtered: bool = False) -> str:
+    """A query that reads nothing, but fails if ClickHouse cannot make sense of the expression or the filters."""
+    start, filters = end - view.default_timerange, (*view.filters, *filter(None, [view.timestamp])) if filtered else ()
+    conditions = [*_window(view, start, end), *(condition.text for condition in view.filters)] if filtered else []
+    definitions = _with([*_bounds(start, end), *_definitions(view.scalars_in([output, *filters]))])
+    return f"{definitions}SELECT ({output.text}) AS _v0\n{_from(view, [*conditions, '0'])}\nLIMIT 0"
 
 
 def _view_sql(query: Snippet, view: View, start: Millis, end: Millis) -> str:

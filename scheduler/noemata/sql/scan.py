@@ -24,7 +24,18 @@ def fingerprint(*parts: object) -> str:
 class Scan:
     """`values` for each group of a view's rows. It is made once for a workflow, and read for many windows."""
 
-    __slots__ = ("equalities", "filters", "groups", "max_groups", "names", "scalars", "share_key", "values", "view")
+    __slots__ = (
+        "__weakref__",
+        "equalities",
+        "filters",
+        "groups",
+        "max_groups",
+        "names",
+        "scalars",
+        "share_key",
+        "values",
+        "view",
+    )
 
     def __init__(
         self,

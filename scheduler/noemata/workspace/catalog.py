@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from noemata.access import ACCESS_FILE, check_access_file
 from noemata.detectors.threshold import Threshold
 from noemata.errors import NoemataError, UsageError, describe
 from noemata.jsonfile import did_you_mean
@@ -33,6 +34,7 @@ class Catalog:
     problems: Sequence[Problem]
     # A message by ref, or by path for a workflows file that cannot be read at all.
     invalid: Mapping[str, str]
+    frames: Sequence[Frame] = ()
 
     def find(self, name: str) -> Workflow:
         """By its ref, with or without `@frames/`, or by an id that only one workflow has."""
@@ -59,7 +61,10 @@ def build_catalog(files: Mapping[str, bytes]) -> Catalog:
     """Never raises: whatever is wrong with one workflow leaves the others as they are."""
     documents = read_documents(files)
     frames, templates = Frames(documents), Templates(documents)
-    problems = [*frames.problems(), *templates.problems]
+    valid_frames, problems = frames.resolve_all()
+    problems += templates.problems
+    for path in sorted(path for path in files if path.endswith(f"/{ACCESS_FILE}")):
+        problems += (Problem(path, *fault) for fault in check_access_file(files[path]))
     workflows: dict[str, Workflow] = {}
     refused: dict[str, str] = {}
     for path, document in documents.items():
@@ -77,7 +82,7 @@ def build_catalog(files: Mapping[str, bytes]) -> Catalog:
                 found = error if isinstance(error, InvalidError) else invalid(path, key, describe(error))
                 problems += (replace(problem, ref=ref) for problem in found.problems)
                 refused[ref] = str(found)
-    return Catalog(workflows, problems, refused)
+    return Catalog(workflows, problems, refused, valid_frames)
 
 
 class _Entry:

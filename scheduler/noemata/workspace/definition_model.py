@@ -11,11 +11,10 @@ from noemata.detectors.appears import AppearsSpec
 from noemata.detectors.base import Presentation
 from noemata.detectors.burn_rate import BurnRateSpec
 from noemata.detectors.disappears import DisappearsSpec
-from noemata.detectors.fields import Model, Name, Names, Query, Span
+from noemata.detectors.fields import ColumnType, Model, Name, Names, Query, Span
 from noemata.detectors.threshold import ThresholdSpec
 from noemata.detectors.value_change import ValueChangeSpec
 from noemata.jsonfile import did_you_mean
-from noemata.sql.snippets import expression
 from noemata.times import SECOND, Duration
 from noemata.workspace.frame_model import PlainName
 from noemata.workspace.schedule import Cron, Every, Schedule, parse_cron
@@ -87,10 +86,7 @@ class QuerySpec(Model):
 class StateSpec(Model):
     key: Name
     """The name that rows are stored under."""
-    columns: (
-        Annotated[dict[Name, Annotated[str, AfterValidator(lambda text: expression(text).text)]], Field(min_length=1)]
-        | None
-    ) = None
+    columns: Annotated[dict[Name, ColumnType], Field(min_length=1)] | None = None
     """Reads the stored rows, with these ClickHouse types."""
     set: PlainName | None = None
     """Stores the rows of this earlier step."""

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 
+from noemata.access import ACCESS_FILE
 from noemata.errors import NoemataError
 
 ROOT = "@frames"
@@ -12,7 +13,6 @@ FRAME = ".frame.json"
 WORKFLOWS = ".workflows.json"
 TEMPLATES = ".templates.json"
 TESTS = ".tests.json"
-ACCESS = "access.json"
 LOCAL = ".local"
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -44,7 +44,7 @@ def ignored_files(root: Path) -> list[str]:
 
 
 def belongs_to_draft(path: str) -> bool:
-    return path.endswith((FRAME, WORKFLOWS, TEMPLATES, f"/{ACCESS}"))
+    return path.endswith((FRAME, WORKFLOWS, TEMPLATES, f"/{ACCESS_FILE}"))
 
 
 def is_local(path: str) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from noemata.detectors.fields import Binder, FieldError
 from noemata.jsonfile import did_you_mean
 from noemata.quoting import identifier
-from noemata.sql.parameters import typed_literal
+from noemata.sql.parameters import NOT_GIVEN, typed_literal
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.tokens import SqlError
 from noemata.sql.view import View, source_column
@@ -34,6 +34,10 @@ class Frame:
     depth: int = 1
 
     @property
+    def bindings(self) -> dict[str, Any]:
+        return {name: NOT_GIVEN if value is None else value for name, value in self.params.items()}
+
+    @property
     def missing(self) -> list[str]:
         return sorted(name for name, value in self.params.items() if value is None)
 
@@ -45,15 +49,16 @@ class Frames:
         self._models: dict[str, FrameFile] = {}
         self._resolved: dict[tuple[str, bytes], Frame | InvalidError] = {}
 
-    def problems(self) -> list[Problem]:
-        """Those of every frame, whether or not a workflow borrows it."""
-        found: list[Problem] = []
+    def resolve_all(self) -> tuple[list[Frame], list[Problem]]:
+        """Every frame, whether or not a workflow borrows it."""
+        frames: list[Frame] = []
+        problems: list[Problem] = []
         for path in self._documents:
             try:
-                self.resolve(path, {})
+                frames.append(self.resolve(path, {}))
             except InvalidError as error:
-                found += error.problems
-        return list(dict.fromkeys(found))
+                problems += error.problems
+        return frames, list(dict.fromkeys(problems))
 
     def resolve_once(self, path: str, given: Mapping[str, Any]) -> Frame:
         """For values that a run gives, which would otherwise be remembered without end."""
@@ -104,11 +109,13 @@ class Frames:
                 if table.source.frame:
                     inherited = self._inherit(frame, table, table.source.frame, at, given, children)
                 frame.params |= own
-                binder = Binder(frame.params)
+                binder = Binder(frame.bindings)
                 for name, view in (inherited or {table.name: _source(table, at, binder)}).items():
                     frame.views[name] = _extended(view, model, table, at, binder)
         except FieldError as error:
             raise invalid(path, error.field, str(error)) from None
+        if model.settings.max_staleness and not any(view.timestamp for view in frame.views.values()):
+            raise invalid(path, "settings.max_staleness", 'it needs a table that has a "timestamp"')
         for name in filter(None, map(param_of, route_of(path))):
             if name not in frame.params:
                 raise invalid(path, "params", f'the route has {{{name}}}, so declare "{name}" here, with its type')
@@ -180,8 +187,6 @@ def _extended(view: View, model: FrameFile, table: Table, at: str, binder: Binde
     elif table.timestamp:
         timestamp = _column_or_scalar(table.timestamp, scalars)
     staleness = model.settings.max_staleness or view.max_staleness
-    if model.settings.max_staleness and not any(other.timestamp or other.source.frame for other in model.view.tables):
-        raise FieldError("settings.max_staleness", 'it needs a table that has a "timestamp"')
     timerange = model.settings.default_timerange or view.default_timerange
     return View(view.source, timestamp, auto_scope, filters, scalars, timerange, staleness)
 

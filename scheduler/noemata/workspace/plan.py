@@ -1,6 +1,5 @@
 """A definition's steps, each joined to the view that it reads."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,17 +8,15 @@ from typing import Any
 from noemata.detectors.base import Detector, DetectorSpec, Presentation
 from noemata.detectors.fields import Binder, FieldError
 from noemata.jsonfile import did_you_mean
+from noemata.labels import RESERVED_LABELS, label_name
 from noemata.quoting import identifier
-from noemata.sql.scan import Scan
+from noemata.sql.scan import Scan, fingerprint
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import DEFAULT_TIMERANGE, View
 from noemata.times import Millis
 from noemata.workspace.definition_model import EmitSpec, QuerySpec, StateSpec, Step
 from noemata.workspace.frames import Frame
 from noemata.workspace.problems import InvalidError, Problem
-
-# Every alert has these labels in Alertmanager.
-RESERVED_LABELS = ("alertname", "severity", "workflow")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -73,7 +70,7 @@ class Planner:
     def __init__(self, frame: Frame | None, arguments: Mapping[str, Any], path: str, field: str, listed: bool) -> None:
         self._frame = frame
         self._params = {**frame.params, **arguments} if frame else arguments
-        self._binder = Binder(self._params)
+        self._binder = Binder({**frame.bindings, **arguments} if frame else arguments)
         self._path, self._field, self._listed = path, field, listed
         self._tables: list[str] = []
 
@@ -111,7 +108,7 @@ class Planner:
                 freshness=_freshness(view),
                 spec=spec,
                 detector=detector,
-                state_key=f"{name} {kind}({', '.join(spec.group_by)})".removeprefix(f"{kind} "),
+                state_key=_state_key(name, kind, spec.group_by, detector.scan),
             )
         if isinstance(spec, QuerySpec):
             return self._query(spec, name, field)
@@ -165,6 +162,12 @@ class Planner:
         return () if name is None else (name,)
 
 
+def _state_key(name: str, kind: str, group: Sequence[str], scan: Scan) -> str:
+    key = f"{name} {kind}({', '.join(group)})".removeprefix(f"{kind} ")
+    scalars = {name: scalar.text for name, scalar in scan.view.scalars_in(scan.groups).items()}
+    return f"{key} {fingerprint(scalars)[:8]}" if scalars else key
+
+
 def _freshness(view: View) -> Scan | None:
     """The frame's filters are left out: one silent service is a finding, and not a stalled source."""
     if view.max_staleness is None or view.timestamp is None:
@@ -177,7 +180,7 @@ def _freshness(view: View) -> Scan | None:
 def _check_labels(spec: Presentation, field: str, group: Sequence[str]) -> None:
     taken = {name: f'the label "{name}", which every alert has' for name in RESERVED_LABELS}
     for at, name in [*((field, name) for name in group), *((f"labels.{name}", name) for name in sorted(spec.labels))]:
-        label = re.sub(r"^[0-9]|[^A-Za-z0-9_]", "_", name)
+        label = label_name(name)
         if label in taken:
             raise FieldError(at, f'in Alertmanager, "{name}" would clash with {taken[label]}; give it another name')
         taken[label] = f'"{name}"'

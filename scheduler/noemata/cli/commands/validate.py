@@ -1,0 +1,62 @@
+"""noemata validate"""
+
+import asyncio
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from noemata import times
+from noemata.cli.common import Output, OutputOption, config_of, print_json, printable, time_option
+from noemata.cli.evaluating import counted, open_runner, print_note
+from noemata.errors import UsageError
+from noemata.evaluation.validation import validate_draft, validate_online, validate_resources
+from noemata.workspace.draft import MAX_FILE_BYTES
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def validate(
+    ctx: typer.Context,
+    online: Annotated[bool, typer.Option("--online", help="Also compile every scalar and run each workflow.")] = False,
+    to: Annotated[str, typer.Option(help="The window's end for --online: RFC 3339, or an offset such as -2h.")] = "now",
+    file: Annotated[
+        list[Path] | None,
+        typer.Option("--file", "-f", help="Check NoemataWorkspace resources in YAML (- for standard input) instead."),
+    ] = None,
+    output: OutputOption = Output.TEXT,
+) -> None:
+    """Check the workspace's files. Nothing is stored or delivered."""
+    end = time_option("--to", to, times.now())
+    if file:
+        report = validate_resources({str(path): _read(path) for path in file})
+    else:
+        report = validate_draft(config_of(ctx).workspace)
+
+    async def ask_clickhouse() -> None:
+        async with open_runner(config_of(ctx)) as runner:
+            await validate_online(report, runner, time_end=end)
+
+    if online:
+        asyncio.run(ask_clickhouse())
+    for level, problems in (("error", report.problems), ("warning", report.warnings)):
+        for problem in problems:
+            if output is Output.JSONL:
+                print_json({"level": level, **asdict(problem)})
+            else:
+                print(f"{level}: {printable(str(problem))}")
+    if report.problems:
+        print_note(counted(len(report.problems), "error"))
+        raise typer.Exit(1)
+    print_note(f"{counted(len(report.catalog.workflows), 'workflow')}, all valid")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""The example workflows, and generated OpenTelemetry data with an incident for them to find."""

@@ -1,0 +1,43 @@
+-- The OpenTelemetry ClickHouse exporter's tables, with only the columns that the examples need.
+
+CREATE TABLE otel_traces (
+    Timestamp DateTime64(9),
+    SpanName LowCardinality(String),
+    SpanKind LowCardinality(String),
+    ServiceName LowCardinality(String),
+    ResourceAttributes Map(LowCardinality(String), String),
+    SpanAttributes Map(LowCardinality(String), String),
+    Duration UInt64,
+    StatusCode LowCardinality(String)
+) ENGINE = MergeTree PARTITION BY toDate(Timestamp) ORDER BY (ServiceName, SpanName, toDateTime(Timestamp));
+
+CREATE TABLE otel_logs (
+    Timestamp DateTime64(9),
+    SeverityText LowCardinality(String),
+    SeverityNumber UInt8,
+    ServiceName LowCardinality(String),
+    Body String,
+    ResourceAttributes Map(LowCardinality(String), String),
+    LogAttributes Map(LowCardinality(String), String)
+) ENGINE = MergeTree PARTITION BY toDate(Timestamp) ORDER BY (ServiceName, Timestamp);
+
+CREATE TABLE otel_metrics_gauge (
+    ResourceAttributes Map(LowCardinality(String), String),
+    ServiceName LowCardinality(String),
+    MetricName String,
+    Attributes Map(LowCardinality(String), String),
+    TimeUnix DateTime64(9),
+    Value Float64
+) ENGINE = MergeTree PARTITION BY toDate(TimeUnix) ORDER BY (ServiceName, MetricName, TimeUnix);
+
+CREATE TABLE otel_metrics_sum (
+    ResourceAttributes Map(LowCardinality(String), String),
+    ServiceName LowCardinality(String),
+    MetricName String,
+    Attributes Map(LowCardinality(String), String),
+    StartTimeUnix DateTime64(9),
+    TimeUnix DateTime64(9),
+    Value Float64,
+    AggregationTemporality Int32,
+    IsMonotonic Bool
+) ENGINE = MergeTree PARTITION BY toDate(TimeUnix) ORDER BY (ServiceName, MetricName, TimeUnix);

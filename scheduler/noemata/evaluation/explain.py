@@ -1,0 +1,18 @@
+"""A workflow's SQL, for showing."""
+
+from noemata.sql.render import read_sql, step_sql
+from noemata.times import Millis
+from noemata.workspace.plan import DetectorStep, QueryStep
+from noemata.workspace.workflow import Workflow
+
+
+def workflow_sql(workflow: Workflow, time_end: Millis) -> list[tuple[str, str]]:
+    """Each step's name and the first query that it would send from empty state. Nothing is run."""
+    statements = []
+    for step in workflow.plan.steps:
+        if isinstance(step, DetectorStep):
+            _, read = step.detector.next_read(None, time_end)
+            statements.append((step.name, read_sql(read)))
+        elif isinstance(step, QueryStep):
+            statements.append((step.name, step_sql(step.query, step.view, time_end - step.window, time_end)))
+    return statements

@@ -1,0 +1,84 @@
+"""Gathers a backtest's occurrences into the series and bounds of a chart."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from noemata.chart import Bound, Point, Series
+from noemata.evaluation.backtest import Observation, Occurrence
+from noemata.times import Millis
+
+# Instances that are followed from their first value. Any later one is followed only once it fires.
+MAX_QUIET = 500
+MAX_TRACKS = 2 * MAX_QUIET
+MAX_BOUNDS = 4
+
+
+@dataclass(slots=True)
+class _Track:
+    label: str
+    points: list[Point] = field(default_factory=list)
+    firing: list[tuple[Millis, Millis | None]] = field(default_factory=list)
+    # How near it has come to its bound.
+    nearest: float = float("inf")
+
+    @property
+    def is_firing(self) -> bool:
+        return bool(self.firing) and self.firing[-1][1] is None
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self._tracks: dict[Hashable, _Track] = {}
+        self._bounds: set[float] = set()
+        self._previous: Millis | None = None
+
+    def add(self, occurrence: Occurrence) -> None:
+        """Add them oldest first."""
+        at = occurrence.time_end
+        for observation in occurrence.observations if occurrence.error is None else ():
+            self._observe(observation, at)
+        for event in occurrence.events:
+            if event.kind == "record" and (track := self._track(repr(event.group), event.group, "", notable=True)):
+                track.firing.append((at, at))
+        self._previous = at
+
+    @property
+    def series(self) -> list[Series]:
+        """Those that fired come first, and then those that came nearest to their bound."""
+        tracks = sorted(self._tracks.values(), key=lambda track: (not track.firing, track.nearest, track.label))
+        return [Series(track.label, track.points, track.firing) for track in tracks]
+
+    @property
+    def bounds(self) -> list[Bound]:
+        return [Bound(f"bound {value:g}", value) for value in sorted(self._bounds)]
+
+    def _observe(self, seen: Observation, at: Millis) -> None:
+        notable = seen.verdict in ("firing", "appeared", "changed")
+        # A burn rate has an instance for each severity of a group.
+        suffix = f" ({seen.severity})" if seen.instance.endswith(seen.severity) else ""
+        track = self._track((seen.step, seen.instance), seen.group, suffix, notable=notable)
+        if track is None:
+            return
+        if seen.bound is not None and len(self._bounds) < MAX_BOUNDS:
+            self._bounds.add(seen.bound)
+        if isinstance(seen.value, int | float):
+            if track.points and self._previous is not None and track.points[-1][0] != self._previous:
+                track.points.append((self._previous, None))
+            track.points.append((at, seen.value))
+            track.nearest = min(track.nearest, abs(seen.value - (seen.bound or 0)))
+        if track.is_firing and seen.verdict != "firing":
+            track.firing[-1] = (track.firing[-1][0], at)
+        elif notable and not track.is_firing:
+            track.firing.append((at, None if seen.verdict == "firing" else at))
+
+    def _track(self, key: Hashable, group: Mapping[str, Any], suffix: str, *, notable: bool) -> _Track | None:
+        if key not in self._tracks and len(self._tracks) < (MAX_TRACKS if notable else MAX_QUIET):
+            values = (
+                each if isinstance(each, str) and each else msgspec.json.encode(each).decode()
+                for each in group.values()
+            )
+            self._tracks[key] = _Track((", ".join(values) or "all rows") + suffix)
+        return self._tracks.get(key)

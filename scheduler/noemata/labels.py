@@ -1,0 +1,10 @@
+"""Label names, as every release of Alertmanager accepts them."""
+
+import re
+
+# Every alert has these.
+RESERVED_LABELS = ("alertname", "severity", "workflow")
+
+
+def label_name(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]|^(?=[0-9]|$)", "_", name)
