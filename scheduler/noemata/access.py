@@ -58,7 +58,8 @@ class AccessRules:
             if name == ACCESS_FILE:
                 self._folders[folder] = None if check_access_file(content) else _lists_in(content)
 
-    def rights(self, user: str, folder: str) -> Rights:
+    def rights(self, user: str | None, folder: str) -> Rights:
+        """With no user, only what everyone may do is allowed."""
         granted: dict[str, bool] = {}
         path = PurePosixPath(folder)
         for each in (path, *path.parents):

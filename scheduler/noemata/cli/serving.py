@@ -68,6 +68,8 @@ class _Server:
                 alive=lambda: self._scheduler is None or self._scheduler.alive(),
                 ready=lambda: self._ready and not self._stop.is_set(),
                 operations=operations,
+                # Its own, so that a chart never takes a run's slot.
+                queries=QueryRunner(data, config.workflows),
             )
         )
         await _first_of(self._await_schema(telemetry), self._stop.wait())

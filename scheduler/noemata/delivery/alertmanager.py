@@ -89,10 +89,14 @@ class AlertmanagerChannel(Channel):
             if self._clock() - due > PAUSE_SECONDS:
                 await asyncio.sleep(PAUSE_SECONDS)
             at = self._clock()
-            # Past `hold_for`, a peer that never heard of a resolution has ended the alert by itself.
-            heard_by_all = max(min(each.rounds[0] for each in self._peers), at - self._config.hold_for / times.SECOND)
+            expired = at - self._config.hold_for / times.SECOND
             self._ledger.sweep(
-                at, times.now(), resolve_before=at - ORPHAN_ROUNDS * interval, forget_before=heard_by_all
+                at,
+                times.now(),
+                left_before=at - ORPHAN_ROUNDS * interval,
+                emitted_before=expired,
+                # A peer that never heard of a resolution has by then ended the alert by itself.
+                forget_before=max(min(each.rounds[0] for each in self._peers), expired),
             )
             peer.resends.put(self._ledger.keys(resolved_after=peer.rounds[0]))
             await peer.resends.drained()

@@ -5,19 +5,24 @@ import gzip
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from noemata.config import Config
 from noemata.errors import UsageError
+from noemata.queries.runner import QueryRunner
+from noemata.runtime.operations import Operations
+from noemata.server import api, pages
+from noemata.server.guards import MAX_REQUEST_BYTES, guard
+from noemata.server.refusals import RequestError
+from noemata.server.site import SITE, open_site
 from noemata.telemetry.metrics import CONTENT_TYPE, Metrics
 
 log = logging.getLogger(__name__)
 
-# The largest request is a login, or a trigger's params.
-MAX_REQUEST_BYTES = 64 * 1024
 # A stopping scheduler hands its workflows over within 3 seconds.
 SHUTDOWN_SECONDS = 0.25
 
@@ -29,19 +34,34 @@ async def serving(
     *,
     alive: Callable[[], bool],
     ready: Callable[[], bool],
-    operations: object | None = None,
+    operations: Operations | None = None,
+    queries: QueryRunner | None = None,
 ) -> AsyncIterator[str]:
-    """Listen until the block ends, and give it the base URL."""
+    """Listen until the block ends, and give it the base URL. The pages and the API need the last two arguments."""
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     app.router.add_get("/healthz", _probe(alive))
     app.router.add_get("/readyz", _probe(ready))
     app.router.add_get("/metrics", _scrape(metrics))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
-    await runner.setup()
-    try:
+    async with AsyncExitStack() as stack:
+        if operations and queries:
+            app[SITE] = await stack.enter_async_context(open_site(config, operations, queries))
+            app.middlewares.append(guard(_error_response))
+            app.add_routes([*api.routes(), *pages.routes()])
+        runner = web.AppRunner(app, access_log=None, logger=_protocol_log(), shutdown_timeout=SHUTDOWN_SECONDS)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
         yield await _listen(runner, config.server.host, config.server.port)
-    finally:
-        await runner.cleanup()
+
+
+def _error_response(request: web.Request, error: RequestError) -> web.Response:
+    return api.error_response(error) if request.path.startswith("/api/") else pages.error_response(request, error)
+
+
+def _protocol_log() -> logging.Logger:
+    """aiohttp logs a malformed request with a traceback that quotes its headers, tokens among them."""
+    logger = logging.getLogger(f"{__name__}.protocol")
+    logger.filters = [lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))]
+    return logger
 
 
 async def _listen(runner: web.AppRunner, host: str, port: int) -> str:

@@ -69,7 +69,7 @@ class Telemetry:
             series.last_success = in_seconds(last_success)
             series.last_run_failed = int(failing)
 
-    def next_occurrence(self, ref: str, at: Millis) -> None:
+    def next_occurrence(self, ref: str, at: Millis | None) -> None:
         if series := self.metrics.owned(ref):
             series.next_occurrence = in_seconds(at)
 

@@ -1,0 +1,99 @@
+"""Checks a user name and a password by asking ClickHouse, and slows down guessing."""
+
+import asyncio
+import ipaddress
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import msgspec
+from cachetools import TTLCache
+
+from noemata.clickhouse.database import LOGIN_REFUSED, ClickHouseError
+from noemata.clickhouse.server import ServerDatabase
+from noemata.config import Config
+from noemata.server.refusals import RequestError
+
+log = logging.getLogger(__name__)
+
+# Short, because a stranger's guesses also lock out whoever is on call.
+WINDOW_SECONDS = 60
+# Behind a proxy everyone has one address, so that limit is the loosest.
+MAX_FAILURES = {"user at address": 5, "user": 20, "address": 60}
+MAX_TRACKED = 100_000
+# Also the most guesses that can slip past a limit together.
+CONCURRENT_CHECKS = 4
+CHECK_SECONDS = 10
+MAX_LENGTH = 1024
+IP_ADDRESS_NOT_ALLOWED = 195
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        address = ipaddress.ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+class FailureLimit:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._failures: TTLCache[tuple[str, ...], list[float]] = TTLCache(MAX_TRACKED, WINDOW_SECONDS, clock)
+
+    def check(self, user: str, address: str) -> None:
+        for key in self._keys(user, address):
+            if len(recent := self._recent(key)) >= MAX_FAILURES[key[0]]:
+                wait = math.ceil(recent[-MAX_FAILURES[key[0]]] + WINDOW_SECONDS - self._clock())
+                raise RequestError(429, f"Too many failed logins. Try again in {wait} s.", {"Retry-After": str(wait)})
+
+    def count(self, user: str, address: str) -> None:
+        for key in self._keys(user, address):
+            self._failures[key] = [*self._recent(key), self._clock()]
+
+    def _keys(self, user: str, address: str) -> list[tuple[str, ...]]:
+        return [("user at address", user, address), ("user", user), ("address", address)]
+
+    def _recent(self, key: tuple[str, ...]) -> list[float]:
+        return [at for at in self._failures.get(key, ()) if at > self._clock() - WINDOW_SECONDS]
+
+
+class Logins:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._limit = FailureLimit()
+        self._checks = asyncio.Semaphore(CONCURRENT_CHECKS)
+        # ClickHouse sees our address and not the visitor's, so it cannot keep a user with no password to one host.
+        self._needs_password = not is_loopback(config.server.host) or config.server.public_url is not None
+
+    async def verify(self, user: str, password: str, address: str) -> str:
+        """Return the user's name as ClickHouse has it."""
+        user = user.strip()
+        if not user or not user.isprintable() or ":" in user or max(len(user), len(password)) > MAX_LENGTH:
+            raise RequestError(401, "Give the name and the password of a ClickHouse user.")
+        if self._needs_password and not password:
+            raise RequestError(401, "A user with no password can log in only to a server that listens on loopback.")
+        self._limit.check(user, address)
+        async with self._checks:
+            self._limit.check(user, address)
+            known_as = await self._ask_clickhouse(user, password)
+            if known_as != user:
+                self._limit.count(user, address)
+                # What was typed as a name may be a password.
+                log.warning("login.refused", extra={"address": address})
+                raise RequestError(401, "ClickHouse refused this user name and password.")
+        return user
+
+    async def _ask_clickhouse(self, user: str, password: str) -> str | None:
+        database = ServerDatabase(self._config.clickhouse, user, password, None)
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                reply = await database.query("SELECT currentUser()", format="JSONCompactEachRow")
+        except ClickHouseError as error:
+            if error.code in (*LOGIN_REFUSED, IP_ADDRESS_NOT_ALLOWED):
+                return None
+            raise
+        finally:
+            await database.close()
+        return str(msgspec.json.decode(reply)[0])

@@ -1,0 +1,62 @@
+"""Turns documents into HTML. Everything is escaped, except the chart, which escapes its own text."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from aiohttp import web
+
+from noemata import __version__, times
+from noemata.delivery.log_records import as_text
+from noemata.server.guards import VISITOR
+
+
+def link(page: str, **query: object) -> str:
+    """Every page is at the top level and every link is relative, so a proxy may serve them under any path."""
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"./{page}" + (f"?{urlencode(given, safe='@/')}" if given else "")
+
+
+def _roughly(duration: times.Millis) -> str:
+    """In its two largest units."""
+    units = ((times.DAY, times.HOUR), (times.HOUR, times.MINUTE), (10 * times.MINUTE, times.MINUTE), (0, times.SECOND))
+    unit = next(unit for least, unit in units if duration >= least)
+    return re.sub(r"(?<=[a-z])(?=[0-9])", " ", times.format_duration(duration // unit * unit))
+
+
+def _relative(instant: times.Millis) -> str:
+    age = times.now() - instant
+    return "now" if abs(age) < times.SECOND else f"{_roughly(age)} ago" if age > 0 else f"in {_roughly(-age)}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return "NULL" if value is None else as_text(value) or '""'
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("noemata.server"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals |= {"link": link, "version": __version__, "now": times.now}
+_TEMPLATES.filters |= {
+    "rfc3339": times.format_time,
+    "clock": lambda instant: times.to_datetime(instant).strftime("%b %d %H:%M:%S"),
+    "relative": _relative,
+    "value": _value,
+    "seconds": lambda seconds: f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s",
+    "pretty": lambda document: json.dumps(document, indent=2, ensure_ascii=False),
+}
+_TEMPLATES.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text) is not None
+
+
+def render(request: web.Request, template: str, *, status: int = 200, **context: Any) -> web.Response:
+    html = _TEMPLATES.get_template(template).render(visitor=request.get(VISITOR), **context)
+    return web.Response(status=status, body=html.encode(errors="replace"), content_type="text/html", charset="utf-8")

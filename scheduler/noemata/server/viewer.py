@@ -1,0 +1,182 @@
+"""The deployment as one visitor may see it. Every answer about a workflow passes its folder's access rules here."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+
+from noemata import times
+from noemata.access import AccessRules, Rights
+from noemata.errors import NoemataError
+from noemata.evaluation.state import describe_state
+from noemata.events import Event
+from noemata.runtime.operations import NotRunnableError, UnknownWorkflowError, WorkflowStatus
+from noemata.runtime.refs import split_ref, split_scope
+from noemata.runtime.trigger import BusyError
+from noemata.server import documents
+from noemata.server.documents import MAX_PAGE, Health, Show
+from noemata.server.refusals import RequestError
+from noemata.server.replays import schedule_in_words, sql_of
+from noemata.server.site import Site, Visitor
+from noemata.workspace.draft import is_local
+
+log = logging.getLogger(__name__)
+
+FIRST_ALERTS = 5
+# Longer than a handover, and than the lag of a busy scheduler.
+OVERDUE_AFTER = 2 * times.MINUTE
+_SEVERITY_ORDER = {"critical": 0, "warning": 1, "info": 2}
+_HEALTHS: dict[Health, Show] = {
+    "failing": "unhealthy",
+    "invalid": "unhealthy",
+    "overdue": "unhealthy",
+    "waiting": "quiet",
+    "ok": "quiet",
+    "disabled": "disabled",
+}
+
+
+class Viewer:
+    def __init__(self, site: Site, visitor: Visitor) -> None:
+        self._site = site
+        self._operations = site.operations
+        self._user = visitor.user
+
+    async def workflows(self, query: documents.ListQuery) -> documents.Workflows:
+        statuses = await self._operations.statuses()
+        revision, rights_to = await self._rights()
+        readable = [status for status in statuses if rights_to(status.ref).read]
+        words, now = query.search.casefold().split(), times.now()
+        groups: dict[Show, list[WorkflowStatus]] = {show: [] for show in ("firing", *_HEALTHS.values(), "all")}
+        for status in readable:
+            if all(word in f"{status.ref} {_title(status)}".casefold() for word in words):
+                show = _HEALTHS[_health(status, now)]
+                if status.record.firing:
+                    groups["firing"].append(status)
+                if not (status.record.firing and show == "quiet"):
+                    groups[show].append(status)
+        groups["all"] = list({status.ref: status for group in groups.values() for status in group}.values())
+        page = groups[query.show][query.offset : query.offset + query.limit]
+        return documents.Workflows(
+            revision=revision,
+            counts={show: len(group) for show, group in groups.items()},
+            hidden=len(statuses) - len(readable),
+            workflows=await asyncio.gather(*(self._summary(status, rights_to(status.ref)) for status in page)),
+        )
+
+    async def workflow(self, query: documents.RefQuery) -> documents.WorkflowDetail:
+        status, rights = await self._readable(query.ref)
+        workflow = status.workflow
+        return documents.WorkflowDetail(
+            **dict(await self._summary(status, rights)),
+            definition=dict(workflow.definition) if workflow else None,
+            description=workflow.description if workflow else None,
+            params=dict(workflow.params) if workflow else {},
+            sql=sql_of(workflow) if workflow else [],
+        )
+
+    async def alerts(self, query: documents.AlertsQuery) -> documents.Alerts:
+        alerts = await self._open_alerts((await self._readable(query.ref))[0])
+        return documents.Alerts(total=len(alerts), alerts=_events(alerts[query.offset : query.offset + query.limit]))
+
+    async def state(self, query: documents.RefQuery) -> documents.State:
+        state = await self._operations.state((await self._readable(query.ref))[0])
+        return documents.State(state=await asyncio.to_thread(describe_state, state) if state else None)
+
+    async def runs(self, query: documents.RunsQuery) -> documents.Runs:
+        await self._readable(query.ref)
+        runs = await self._site.history.recent(query.ref, around=query.at, limit=query.limit)
+        return documents.Runs(runs=[documents.Run.model_validate(run) for run in runs])
+
+    async def replay(self, query: documents.ReplayQuery) -> documents.Replay:
+        status, _ = await self._readable(query.ref)
+        if status.workflow is None:
+            raise RequestError(409, "An invalid workflow cannot be replayed.")
+        return await self._site.replays.of(status.workflow, query.start, query.end)
+
+    async def trigger(self, ref: str, params: Mapping[str, str]) -> documents.RunResult:
+        status, rights = await self._readable(ref)
+        if not rights.trigger:
+            raise RequestError(403, 'You may not run this workflow. An access.json must list you under "trigger".')
+        try:
+            if status.workflow:
+                status.workflow.plan_for(params)
+        except NoemataError as error:
+            raise RequestError(400, str(error)) from None
+        log.info("workflow.triggered", extra={"workflow": ref, "user": self._user, "params": sorted(params) or None})
+        try:
+            result = await self._operations.trigger(ref, params or None)
+        except (NotRunnableError, BusyError, UnknownWorkflowError) as error:
+            raise RequestError(409, str(error)) from None
+        run = documents.Run.model_validate(result.record)
+        return documents.RunResult(run=run, events=_events(result.events[:MAX_PAGE]))
+
+    async def _rights(self) -> tuple[str | None, Callable[[str], Rights]]:
+        """The current revision, and this visitor's rights to any ref."""
+        listing = await self._operations.listing()
+        published, drafted = await self._site.published_rules(listing), await self._site.drafted_rules(listing)
+
+        @cache
+        def in_folder(rules: AccessRules, folder: str) -> Rights:
+            return rules.rights(self._user, folder)
+
+        def rights_to(ref: str) -> Rights:
+            path = split_ref(ref)[0]
+            workflow = listing.workflows.get(ref)
+            local = workflow.local if workflow else is_local(path) or split_scope(ref)[1] is not None
+            rights = in_folder(drafted if local else published, path.rpartition("/")[0])
+            # Its rules may have gone with it, in a revision that is newer than what the caller read.
+            return rights if workflow or ref in listing.invalid else Rights(read=False, trigger=False)
+
+        return listing.revision.id if listing.revision else None, rights_to
+
+    async def _readable(self, ref: str) -> tuple[WorkflowStatus, Rights]:
+        try:
+            status = await self._operations.status(ref)
+        except UnknownWorkflowError:
+            # Its own message suggests a ref, which may be in a folder that this visitor may not read.
+            hint = "" if "#" in ref else " In a URL, the # of a ref is written %23."
+            raise RequestError(404, f"There is no workflow {ref}.{hint}") from None
+        rights = (await self._rights())[1](ref)
+        if not rights.read:
+            raise RequestError(403, "You may not read this folder. Its access.json does not list you, or is invalid.")
+        return status, rights
+
+    async def _summary(self, status: WorkflowStatus, rights: Rights) -> documents.Workflow:
+        record, workflow = status.record, status.workflow
+        summary = documents.Workflow(
+            ref=status.ref,
+            title=_title(status),
+            health=_health(status, times.now()),
+            error=status.problem or record.error,
+            schedule=schedule_in_words(workflow.schedule) if workflow else None,
+            running=record.token is not None,
+            firing=record.firing,
+            last_occurrence=record.cursor,
+            last_success=record.last_success,
+            next_occurrence=status.next_occurrence,
+            may_trigger=rights.trigger,
+        )
+        try:
+            summary.alerts = _events((await self._open_alerts(status))[:FIRST_ALERTS])
+        except NoemataError as error:
+            summary.alerts_error = str(error)
+        return summary
+
+    async def _open_alerts(self, status: WorkflowStatus) -> list[Event]:
+        alerts = await self._operations.open_alerts(status)
+        return sorted(alerts, key=lambda alert: (_SEVERITY_ORDER[alert.severity], -(alert.since or 0), alert.id))
+
+
+def _title(status: WorkflowStatus) -> str:
+    return status.workflow.title if status.workflow else status.ref.rpartition("/")[2]
+
+
+def _health(status: WorkflowStatus, now: times.Millis) -> Health:
+    health = next(known for known in _HEALTHS if known == status.health)
+    due = status.next_occurrence
+    return "overdue" if health in ("ok", "waiting") and due is not None and due < now - OVERDUE_AFTER else health
+
+
+def _events(events: Sequence[Event]) -> list[documents.Event]:
+    return [documents.Event.model_validate(event) for event in events]
