@@ -26,6 +26,7 @@ class Context:
     outbox: Outbox
     observer: Observer
     stopping: bool = False
+    reaches_clickhouse: bool = True
     alarms: Alarms = field(default_factory=Alarms)
     admission: Admission = field(init=False)
     leases: Leases = field(init=False)

@@ -110,8 +110,9 @@ class Scheduler:
     async def _renew(self) -> None:
         context = self._context
         # Without a listing it could run nothing, so it takes no share while another member can.
-        able = self._clickhouse.up and (context.definitions.listing.shared is not None or self._store.up)
-        await context.members.renew(reaches_clickhouse=able, leaving=context.stopping)
+        listed = context.definitions.listing.shared is not None or self._store.up
+        context.reaches_clickhouse = self._clickhouse.up and listed
+        await context.members.renew(reaches_clickhouse=context.reaches_clickhouse, leaving=context.stopping)
 
     async def _catch_up(self) -> None:
         context = self._context

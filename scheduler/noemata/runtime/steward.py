@@ -44,6 +44,7 @@ class Steward:
         self._announced = False
         # Of the state whose alerts the outbox is resending.
         self._held_nonce: str | None = None
+        self._holds_alerts = False
         self._last_query_seconds: float | None = None
         self._last_complaint = ""
 
@@ -54,10 +55,10 @@ class Steward:
     async def serve(self) -> None:
         """Returns once the workflow is no longer assigned and its run, if any, has ended."""
         try:
-            while self.assigned:
+            while self.assigned or self._lingers():
                 self._wake.clear()
                 until = await self._attend_safely()
-                if self.assigned:
+                if self.assigned or self._lingers():
                     await self._context.alarms.sleep(self._wake, until)
         finally:
             self._context.outbox.release(self._chain.ref)
@@ -65,7 +66,7 @@ class Steward:
 
     async def _attend_safely(self) -> Millis | None:
         try:
-            return await self._attend()
+            return await (self._attend() if self.assigned else self._watch_successor())
         except SchemaOutdatedError:
             raise
         except Exception as error:
@@ -74,6 +75,19 @@ class Steward:
             if self._announced:
                 self._context.observer.state_loaded(self._chain.ref, firing=0, last_success=None, failing=True)
             return self._now() + RETRY
+
+    def _lingers(self) -> bool:
+        """Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse."""
+        return self._holds_alerts and not self._context.reaches_clickhouse and not self._context.stopping
+
+    async def _watch_successor(self) -> Millis:
+        self._announce(False)
+        self._chain.forget()
+        record = await self._chain.patient_record()
+        if record.nonce != self._held_nonce:
+            self._context.outbox.release(self._chain.ref)
+            self._held_nonce, self._holds_alerts = None, False
+        return _NEXT_TICK
 
     async def _attend(self) -> Millis | None:
         """Do the one most pressing thing, and return when to look again."""
@@ -150,8 +164,9 @@ class Steward:
 
     def _committed(self, nonce: str, alerts: Callable[[], Sequence[Event]]) -> None:
         if nonce != self._held_nonce:
-            self._context.outbox.hold_open(self._chain.ref, alerts())
-            self._held_nonce, self._last_complaint = nonce, ""
+            held = alerts()
+            self._context.outbox.hold_open(self._chain.ref, held)
+            self._held_nonce, self._holds_alerts, self._last_complaint = nonce, bool(held), ""
 
     def _due(self, workflow: Workflow, record: Record) -> tuple[list[Millis], int]:
         if workflow.schedule is None:

@@ -1,0 +1,214 @@
+"""Real schedulers on virtual time, over in-memory storage that they reach through a network which can fail."""
+
+import asyncio
+import itertools
+import json
+from collections import Counter
+from dataclasses import dataclass
+
+import msgspec
+
+from noemata.clickhouse.database import UnreachableError
+from noemata.config.model import WorkflowsConfig
+from noemata.coordination.coordinator import CoordinationError
+from noemata.runtime.chain import NO_RECORD, Record, Storage
+from noemata.runtime.context import Context
+from noemata.runtime.definitions import Definitions
+from noemata.runtime.membership import Roster
+from noemata.runtime.operations import Operations
+from noemata.runtime.refs import record_key
+from noemata.runtime.scheduler import Scheduler
+from noemata.store.cached import CachedStore
+from noemata.store.payloads import Payloads
+from noemata.store.revisions import Revisions
+from noemata.times import DAY
+from tests.harness.levels import FILE, ref
+from tests.harness.memory import MemoryCoordinator, MemoryStore
+from tests.harness.source import FRAME, MemoryQueries
+from tests.harness.virtual import World
+
+# 2026-03-01T00:00:00Z, a whole day, so that every schedule has an occurrence at the start.
+START = 1_772_323_200_000
+
+
+@dataclass
+class Fate:
+    """When a call takes effect (None is never), and when its caller hears of it."""
+
+    lands: float | None = 0.001
+    answers: float = 0.002
+    fails: bool = False
+
+
+REFUSED = Fate(lands=None, fails=True)
+
+
+class Link:
+    def __init__(self, process, service, adapter, error):
+        self.process, self.service, self.adapter, self.error = process, service, adapter, error
+
+    def __getattr__(self, method):
+        async def call(*arguments):
+            process, cluster = self.process, self.process.cluster
+            future = process.loop.create_future()
+            fate = cluster.fate(process, self.service, method, arguments)
+            outcome = []
+
+            def land():
+                cluster.caller = process
+                # The memory adapters never wait.
+                try:
+                    getattr(self.adapter, method)(*arguments).send(None)
+                except StopIteration as stop:
+                    outcome.append(stop.value)
+
+            def answer():
+                if not future.done():
+                    future.set_exception(self.error("injected")) if fate.fails else future.set_result(outcome[0])
+
+            if process.alive:
+                cluster.calls[self.service, method] += 1
+                if fate.lands is not None:
+                    cluster.world.after(fate.lands, land)
+                cluster.world.after(fate.answers, answer)
+            return await future
+
+        return call
+
+
+class Process:
+    """One scheduler. It is its own Outbox and Observer."""
+
+    def __init__(self, cluster, name, config):
+        self.cluster, self.name = cluster, name
+        self.loop = cluster.world.new_loop()
+        self.alive, self.skew = True, 0
+        self.unreachable = set()
+        self.held, self.gauges, self.invalid = {}, {}, {}
+        self.queries = MemoryQueries(lambda time: cluster.levels(time), self._query_seconds, config.concurrency)
+        self.stop = asyncio.Event()
+        self.task = self.loop.create_task(self._main(config))
+
+    async def _main(self, config):
+        cluster, numbers = self.cluster, itertools.count()
+        coordinator = Link(self, "keeper", cluster.coordinator, CoordinationError)
+        store = Link(self, "clickhouse", cluster.store, UnreachableError)
+
+        def storage(files):
+            unique = lambda: f"{self.name}.{next(numbers)}"  # noqa: E731
+            return Storage(coordinator, Payloads(files), cluster.retention, lambda: cluster.now() + self.skew, unique)
+
+        def definitions(files):
+            return Definitions(Revisions(files), "non_local", None)
+
+        cached, members = CachedStore(store), Roster(coordinator, self.name)
+        self.context = Context(config, storage(cached), definitions(cached), members, self.queries, self, self)
+        self.operations = Operations(Revisions(store), definitions(store), storage(store))
+        self.operations.scheduling = self.context
+        await Scheduler(self.context, lambda: store.paths("ping"), "keeper").run(self.stop)
+
+    def _query_seconds(self, workflow):
+        return self.cluster.query_seconds(workflow)
+
+    def kill(self):
+        if self.alive:
+            self.alive = False
+            self.loop.paused_until = float("inf")
+            self.cluster.world.after(0, lambda: self.cluster.world.drop(self.loop))
+
+    def pause(self, seconds):
+        self.loop.paused_until = max(self.loop.paused_until, self.cluster.world.now + seconds)
+
+    def call(self, work):
+        return self.cluster.world.call(work, self.loop)
+
+    def emit(self, events):
+        if self.alive:
+            self.cluster.events += events
+
+    def hold_open(self, workflow, alerts):
+        self.held[workflow] = list(alerts)
+
+    def release(self, workflow):
+        self.held.pop(workflow, None)
+
+    def workflow_gained(self, workflow):
+        self.gauges[workflow] = {}
+
+    def workflow_lost(self, workflow):
+        del self.gauges[workflow]
+
+    def state_loaded(self, workflow, **gauges):
+        self.gauges[workflow] |= gauges
+
+    def next_occurrence(self, workflow, at):
+        self.gauges[workflow]["next"] = at
+
+    def invalid_workflows(self, problems):
+        self.invalid = problems
+
+    def dependency_checked(self, name, up):
+        pass
+
+    def run_finished(self, record):
+        if self.alive:
+            self.cluster.runs.append(record)
+
+    def occurrences_skipped(self, workflow, count):
+        self.cluster.skipped[workflow] += count
+
+    def state_lost(self, workflow, reason):
+        self.cluster.lost.append(workflow)
+
+
+class Cluster:
+    """Replace `levels`, `query_seconds` or `fate` to shape what the schedulers meet."""
+
+    def __init__(self):
+        self.world = World()
+        self.coordinator, self.store = MemoryCoordinator(), MemoryStore()
+        self.retention = 14 * DAY
+        self.processes, self.events, self.runs, self.lost = [], [], [], []
+        self.skipped, self.calls = Counter(), Counter()
+        self.caller = None
+        self.levels = lambda time: {"a": 1}
+        self.query_seconds = lambda workflow: 0.01
+
+    def now(self):
+        return START + round(self.world.now * 1000)
+
+    def fate(self, process, service, method, arguments):
+        return REFUSED if service in process.unreachable else Fate()
+
+    def start(self, **config):
+        self.processes.append(Process(self, f"scheduler-{len(self.processes)}", WorkflowsConfig(**config)))
+        return self.processes[-1]
+
+    def publish(self, workflows, frame=FRAME):
+        """`workflows` is the file's content: definitions by id, or bytes."""
+        content = workflows if isinstance(workflows, bytes) else json.dumps(workflows).encode()
+        files = {"@frames/index.frame.json": json.dumps(frame).encode(), FILE: content}
+        return self.world.call(Revisions(self.store, self.now).publish(files))
+
+    def set_level(self, level):
+        self.levels = lambda time: {"a": level}
+
+    def record(self, workflow_id):
+        entry = self.coordinator.entries.get(record_key(ref(workflow_id)))
+        return msgspec.json.decode(entry.value, type=Record) if entry else NO_RECORD
+
+    def runs_of(self, workflow_id, outcome=None):
+        return [run for run in self.runs if run.workflow == ref(workflow_id) and outcome in (None, run.outcome)]
+
+    def kinds(self):
+        return [(event.kind, event.reason) if event.reason else event.kind for event in self.events]
+
+    def living(self):
+        return [process for process in self.processes if process.alive and not process.task.done()]
+
+    def close(self):
+        faults = [each.task.exception() for each in self.processes if each.alive and each.task.done()]
+        self.world.run_for(0)
+        self.world.close()
+        assert not any(faults), faults
+        assert not self.world.loop_errors, self.world.loop_errors
