@@ -18,7 +18,8 @@ WIDTH, LEFT, RIGHT, TOP, PLOT_HEIGHT = 960, 64, 24, 14, 220
 ROW_HEIGHT = 20
 # More lines than this cannot be told apart. Those that fired come first.
 MAX_SERIES = 10
-MAX_LABEL = 44
+MAX_LABEL = 56
+LETTER_WIDTH = 7
 # Keeps the range between two values finite.
 MAX_MAGNITUDE = 1e300
 _COLOURS = (
@@ -84,16 +85,17 @@ def draw_chart(
         parts += _plot(shown, bounds, _ticks([*values, *(bound.value for bound in bounds)]), x, bottom)
     for each, colour in zip(shown, _COLOURS, strict=False):
         if each.firing:
-            parts += _firing_row(each, colour, x, bottom + 6)
-            bottom += ROW_HEIGHT + 12
+            parts += _firing_row(each, colour, x, bottom + 10)
+            bottom += ROW_HEIGHT + 16
     if not parts:
         bottom += 40
         parts.append(_text(WIDTH / 2, bottom - 18, "No values and no events in this range", "middle"))
     parts += _time_axis(x, bottom + 4)
     bottom += 2 * ROW_HEIGHT
     if values:
-        parts += _legend(shown, bottom)
-        bottom += ROW_HEIGHT * math.ceil(len(shown) / 3)
+        columns = min(6, (WIDTH - LEFT) // (min(max(len(each.label) for each in shown), MAX_LABEL) * LETTER_WIDTH + 24))
+        parts += _legend(shown, columns, bottom)
+        bottom += ROW_HEIGHT * math.ceil(len(shown) / columns)
     if len(series) > len(shown):
         parts.append(_text(LEFT, bottom + 4, f"and {len(series) - len(shown):,} more, not drawn"))
         bottom += ROW_HEIGHT
@@ -160,7 +162,7 @@ def _line(points: Sequence[Point], x: _Scale, y: _Scale) -> str:
 
 
 def _firing_row(series: Series, colour: str, x: _Scale, top: int) -> Iterator[str]:
-    yield _key(LEFT, top + 11, colour, series.label, limit=3 * MAX_LABEL)
+    yield _key(LEFT, top + 11, colour, series.label, limit=2 * MAX_LABEL)
     yield f'<rect x="{LEFT}" y="{top + 16}" width="{x.last - LEFT}" height="10" opacity=".07"/>'
     yield f'<g class="firing" fill="{_RED}">{"".join(_box(x, span, top + 16, 10) for span in series.firing)}</g>'
 
@@ -184,10 +186,12 @@ def _time_axis(x: _Scale, top: int) -> Iterator[str]:
         yield _text(x(at), top + 16, to_datetime(at).strftime(pattern), "middle")
 
 
-def _legend(shown: Sequence[Series], top: int) -> Iterator[str]:
+def _legend(shown: Sequence[Series], columns: int, top: int) -> Iterator[str]:
     for index, (each, colour) in enumerate(zip(shown, _COLOURS, strict=False)):
-        row, column = divmod(index, 3)
-        yield _key(LEFT + column * (WIDTH - LEFT) // 3, top + 4 + row * ROW_HEIGHT, colour, each.label, limit=MAX_LABEL)
+        row, column = divmod(index, columns)
+        yield _key(
+            LEFT + column * (WIDTH - LEFT) // columns, top + 4 + row * ROW_HEIGHT, colour, each.label, limit=MAX_LABEL
+        )
 
 
 def _key(left: int, baseline: int, colour: str, label: str, *, limit: int) -> str:

@@ -1,17 +1,20 @@
 """An event as an Alertmanager alert."""
 
-import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
 from noemata.delivery.log_records import as_text
 from noemata.events import Event
+from noemata.labels import label_name
 from noemata.times import SECOND, Millis, format_time
 
 # Alertmanager drops an empty label, and a NULL group is not the same instance as an empty one.
 NULL_LABEL = "<null>"
 # Alertmanager ignores an end that its own clock has not reached yet, when it holds a later one.
 CLOCK_MARGIN = 5 * SECOND
+# An incident can bring 100,000 alerts at once, with the same few names.
+_label_name = lru_cache(maxsize=4096)(label_name)
 
 
 def page_of(ref: str) -> str:
@@ -19,14 +22,10 @@ def page_of(ref: str) -> str:
     return f"/workflow?ref={quote(ref, safe='@/')}"
 
 
-def label_name(name: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_]|^(?=[0-9]|$)", "_", name)
-
-
 def labels_of(event: Event) -> dict[str, str]:
     labels = {"alertname": event.name, "severity": event.severity, "workflow": event.workflow}
     for name, value in (*sorted(event.group.items()), *sorted(event.labels.items())):
-        name = label_name(name)
+        name = _label_name(name)
         # Validation refuses the clashes that it can see. Any other must not merge two instances.
         while name in labels:
             name = f"exported_{name}"
@@ -46,7 +45,7 @@ def alert_of(event: Event, *, now: Millis, lasts: Millis, public_url: str | None
         "reason": event.reason,
     }
     annotations = {name: as_text(value) for name, value in own.items() if value is not None}
-    annotations |= {label_name(name): value for name, value in event.attributes.items()}
+    annotations |= {_label_name(name): value for name, value in event.attributes.items()}
     return {
         "labels": labels_of(event),
         "annotations": annotations | {"noemata_event_id": event.id},

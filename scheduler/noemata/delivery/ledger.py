@@ -100,4 +100,4 @@ def _is_before(moment: float | None, limit: float) -> bool:
 
 
 def _identity(event: Event) -> bytes:
-    return repr(sorted(labels_of(event).items())).encode()
+    return msgspec.json.encode(labels_of(event), order="sorted")

@@ -23,6 +23,8 @@ class _Track:
     firing: list[tuple[Millis, Millis | None]] = field(default_factory=list)
     # How near it has come to its bound.
     nearest: float = float("inf")
+    # At the latest window, if it was seen there.
+    latest: Observation | None = None
 
     @property
     def is_firing(self) -> bool:
@@ -38,6 +40,8 @@ class Timeline:
     def add(self, occurrence: Occurrence) -> None:
         """Add them oldest first."""
         at = occurrence.time_end
+        for track in self._tracks.values():
+            track.latest = None
         for observation in occurrence.observations if occurrence.error is None else ():
             self._observe(observation, at)
         for event in occurrence.events:
@@ -48,12 +52,19 @@ class Timeline:
     @property
     def series(self) -> list[Series]:
         """Those that fired come first, and then those that came nearest to their bound."""
-        tracks = sorted(self._tracks.values(), key=lambda track: (not track.firing, track.nearest, track.label))
-        return [Series(track.label, track.points, track.firing) for track in tracks]
+        return [Series(track.label, track.points, track.firing) for track in self._ranked()]
+
+    @property
+    def latest(self) -> list[Observation]:
+        """What the last window gave, in the same order."""
+        return [track.latest for track in self._ranked() if track.latest]
 
     @property
     def bounds(self) -> list[Bound]:
         return [Bound(f"bound {value:g}", value) for value in sorted(self._bounds)]
+
+    def _ranked(self) -> list[_Track]:
+        return sorted(self._tracks.values(), key=lambda track: (not track.firing, track.nearest, track.label))
 
     def _observe(self, seen: Observation, at: Millis) -> None:
         notable = seen.verdict in ("firing", "appeared", "changed")
@@ -62,6 +73,7 @@ class Timeline:
         track = self._track((seen.step, seen.instance), seen.group, suffix, notable=notable)
         if track is None:
             return
+        track.latest = seen
         if seen.bound is not None and len(self._bounds) < MAX_BOUNDS:
             self._bounds.add(seen.bound)
         if isinstance(seen.value, int | float):

@@ -1,7 +1,6 @@
 """The HTTP listener of `serve`."""
 
 import asyncio
-import gzip
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
@@ -88,11 +87,10 @@ def _scrape(metrics: Metrics) -> Handler:
 
     async def handle(request: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE}
+        if gzipped := "gzip" in request.headers.get("Accept-Encoding", ""):
+            headers["Content-Encoding"] = "gzip"
         async with one_at_a_time:
-            body = await asyncio.to_thread(metrics.render)
-            if "gzip" in request.headers.get("Accept-Encoding", ""):
-                body = await asyncio.to_thread(gzip.compress, body, 1)
-                headers["Content-Encoding"] = "gzip"
+            body = await asyncio.to_thread(metrics.render_gzipped if gzipped else metrics.render)
         return web.Response(body=body, headers=headers)
 
     return handle

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
 from noemata import times
+from noemata.detectors.base import Verdict
 from noemata.events import Kind, Reason, Severity
 from noemata.runs import Outcome, Trigger
 
@@ -208,6 +209,15 @@ class Bound(Document):
     value: float
 
 
+class Instance(Document):
+    step: str
+    group: dict[str, Any]
+    severity: Severity
+    value: Any
+    bound: float | None
+    verdict: Verdict
+
+
 class Replay(Document):
     """Today's definition, evaluated again from empty state over the rows that are there now."""
 
@@ -220,3 +230,5 @@ class Replay(Document):
     bounds: list[Bound]
     series: list[Series]
     """At most 100: those that fired, and then those that came nearest to their bound."""
+    instances: list[Instance]
+    """What the last window gave for at most 100 instances, in the same order."""

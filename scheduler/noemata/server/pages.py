@@ -124,8 +124,6 @@ async def _workflow(request: web.Request) -> web.Response:
 
 async def _chart(request: web.Request) -> web.Response:
     viewer, query = await _viewer(request), _asked(documents.ReplayQuery, request)
-    if (at := _asked(documents.RunsQuery, request).at) is not None:
-        query = query.model_copy(update={"start": at - times.HOUR // 2, "end": at + times.HOUR // 2})
     async with in_time():
         replay = await viewer.replay(query)
     series = [Series(each.label, each.points, each.firing) for each in replay.series]

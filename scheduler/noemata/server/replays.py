@@ -7,13 +7,12 @@ from dataclasses import replace
 from noemata import times
 from noemata.errors import NoemataError
 from noemata.evaluation.backtest import backtest
+from noemata.evaluation.explain import workflow_sql
 from noemata.evaluation.timeline import Timeline
 from noemata.queries.runner import QueryRunner
 from noemata.server import documents
 from noemata.server.refusals import RequestError
-from noemata.sql.render import read_sql, step_sql
 from noemata.times import Millis
-from noemata.workspace.plan import DetectorStep, QueryStep
 from noemata.workspace.schedule import Cron, Every, Schedule
 from noemata.workspace.workflow import Workflow
 
@@ -36,18 +35,13 @@ def schedule_in_words(schedule: Schedule | None) -> str | None:
 
 def sql_of(workflow: Workflow) -> list[str]:
     """Each step's first query, as a run from empty state would send it now."""
-    end = _latest_end(workflow.schedule or _ON_REQUEST)
-    statements = []
-    for step in workflow.plan.steps:
-        if isinstance(step, DetectorStep):
-            statements.append(read_sql(step.detector.next_read(None, end)[1]))
-        elif isinstance(step, QueryStep):
-            statements.append(step_sql(step.query, step.view, end - step.window, end))
-    return statements
+    return [sql for _, sql in workflow_sql(workflow, _latest_end(workflow.schedule or _ON_REQUEST))]
 
 
-def _latest_end(schedule: Schedule) -> Millis:
-    return schedule.latest(times.now()) - schedule.delay
+def _latest_end(schedule: Schedule, until: Millis | None = None) -> Millis:
+    """The end of the last window that was due."""
+    now = times.now()
+    return schedule.latest(now if until is None else min(now, until + schedule.delay)) - schedule.delay
 
 
 class Replays:
@@ -59,7 +53,7 @@ class Replays:
         if None in workflow.params.values():
             raise RequestError(409, "A workflow that needs params cannot be replayed here.")
         schedule = workflow.schedule or _ON_REQUEST
-        end = min(end or times.now(), _latest_end(schedule))
+        end = _latest_end(schedule, end)
         if start is None:
             start = end + schedule.delay + 1
             for _ in range(DEFAULT_OCCURRENCES + 1):
@@ -71,7 +65,8 @@ class Replays:
         if schedule.count(start + schedule.delay - 1, end + schedule.delay) > MAX_OCCURRENCES:
             unit = schedule.interval if isinstance(schedule, Every) else times.MINUTE
             sampled = math.ceil((end - start) / (MAX_OCCURRENCES - 1) / unit) * unit
-            schedule = Every(interval=sampled, delay=schedule.delay)
+            # The delay shifts the samples so that the last window is among them.
+            schedule = Every(interval=sampled, delay=-end % sampled)
         try:
             async with asyncio.timeout(REPLAY_SECONDS), self._turns:
                 timeline, error = await self._gather(replace(workflow, schedule=schedule), start, end)
@@ -84,6 +79,7 @@ class Replays:
             error=str(error) if error else None,
             bounds=[documents.Bound.model_validate(bound) for bound in timeline.bounds],
             series=[documents.Series.model_validate(each) for each in timeline.series[:MAX_SERIES]],
+            instances=[documents.Instance.model_validate(each) for each in timeline.latest[:MAX_SERIES]],
         )
 
     async def _gather(self, workflow: Workflow, start: Millis, end: Millis) -> tuple[Timeline, NoemataError | None]:

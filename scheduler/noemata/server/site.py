@@ -14,9 +14,10 @@ from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.queries.runner import QueryRunner
 from noemata.runtime.definitions import Listing
-from noemata.runtime.operations import Operations
+from noemata.runtime.operations import Operations, WorkflowStatus
 from noemata.server.documents import Credentials, Login
 from noemata.server.login import Logins
+from noemata.server.records import statuses_from_table
 from noemata.server.replays import Replays
 from noemata.server.sessions import Sessions
 from noemata.telemetry.history import open_history
@@ -42,12 +43,14 @@ class Visitor:
 
 class Site:
     def __init__(
-        self, config: Config, operations: Operations, queries: QueryRunner, store_database: ServerDatabase | None
+        self, config: Config, operations: Operations, queries: QueryRunner, database: ServerDatabase | None
     ) -> None:
         self.config = config
         self.operations = operations
         self.has_users = config.clickhouse.url is not None
         self.logins = Logins(config)
+        self._database = database
+        store_database = database if config.fs == "remote" else None
         self.sessions = Sessions(config, store_database)
         self.history = open_history(config, store_database)
         self.replays = Replays(queries)
@@ -59,6 +62,11 @@ class Site:
         token, session = await self.sessions.open(user)
         log.info("login.opened", extra={"user": user, "address": request.remote})
         return Login(token=token, user=user, expires_at=session.expires_at)
+
+    async def statuses(self) -> list[WorkflowStatus]:
+        if self.config.keeper and self._database:
+            return await statuses_from_table(self.config, self._database, await self.operations.listing())
+        return await self.operations.statuses()
 
     async def published_rules(self, listing: Listing) -> AccessRules:
         """A revision never changes, so its rules are read once."""
@@ -86,7 +94,7 @@ SITE = web.AppKey("site", Site)
 @asynccontextmanager
 async def open_site(config: Config, operations: Operations, queries: QueryRunner) -> AsyncIterator[Site]:
     async with AsyncExitStack() as stack:
-        database = ServerDatabase.for_store(config.clickhouse) if config.fs == "remote" else None
+        database = ServerDatabase.for_store(config.clickhouse) if config.clickhouse.url else None
         if database:
             stack.push_async_callback(database.close)
         yield Site(config, operations, queries, database)

@@ -43,7 +43,7 @@ class Viewer:
         self._user = visitor.user
 
     async def workflows(self, query: documents.ListQuery) -> documents.Workflows:
-        statuses = await self._operations.statuses()
+        statuses = await self._site.statuses()
         revision, rights_to = await self._rights()
         readable = [status for status in statuses if rights_to(status.ref).read]
         words, now = query.search.casefold().split(), times.now()
@@ -57,11 +57,12 @@ class Viewer:
                     groups[show].append(status)
         groups["all"] = list({status.ref: status for group in groups.values() for status in group}.values())
         page = groups[query.show][query.offset : query.offset + query.limit]
+        summaries = await asyncio.gather(*(self._summary(status, rights_to(status.ref)) for status in page))
         return documents.Workflows(
             revision=revision,
             counts={show: len(group) for show, group in groups.items()},
             hidden=len(statuses) - len(readable),
-            workflows=await asyncio.gather(*(self._summary(status, rights_to(status.ref)) for status in page)),
+            workflows=sorted(summaries, key=_urgency),
         )
 
     async def workflow(self, query: documents.RefQuery) -> documents.WorkflowDetail:
@@ -176,6 +177,10 @@ def _health(status: WorkflowStatus, now: times.Millis) -> Health:
     health = next(known for known in _HEALTHS if known == status.health)
     due = status.next_occurrence
     return "overdue" if health in ("ok", "waiting") and due is not None and due < now - OVERDUE_AFTER else health
+
+
+def _urgency(workflow: documents.Workflow) -> tuple[bool, int]:
+    return not workflow.firing, _SEVERITY_ORDER[workflow.alerts[0].severity] if workflow.alerts else 0
 
 
 def _events(events: Sequence[Event]) -> list[documents.Event]:

@@ -1,5 +1,6 @@
 """Everything on `/metrics`."""
 
+import zlib
 from collections.abc import Collection, Iterator
 
 from prometheus_client import (
@@ -23,6 +24,7 @@ from noemata.times import SECOND, Millis
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 DURATION_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 LAG_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 120, 300, 900, 3600)
+_GZIP = 16 + zlib.MAX_WBITS
 
 
 class _Queues(Collector):
@@ -49,7 +51,7 @@ class _Queues(Collector):
 
 
 class Metrics:
-    """Change it on the event loop. `render` may run on any thread."""
+    """Change it on the event loop. Rendering may run on any thread."""
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -76,9 +78,18 @@ class Metrics:
         )
 
     def render(self) -> bytes:
-        parts = exposition(list(self._workflows.values()), self.invalid)
-        # A file's name may hold bytes that are not UTF-8, and one such label would fail the whole scrape.
-        return b"".join([generate_latest(self._registry), *(part.encode(errors="replace") for part in parts)])
+        return b"".join(self._parts())
+
+    def render_gzipped(self) -> bytes:
+        """The whole text, which may be many megabytes, is never in memory."""
+        packer = zlib.compressobj(level=1, wbits=_GZIP)
+        return b"".join([*map(packer.compress, self._parts()), packer.flush()])
+
+    def _parts(self) -> Iterator[bytes]:
+        yield generate_latest(self._registry)
+        for part in exposition(list(self._workflows.values()), self.invalid):
+            # A file's name may hold bytes that are not UTF-8, and one such label would fail the whole scrape.
+            yield part.encode(errors="replace")
 
     def delivery_tally(self, destination: str) -> Tally:
         return self._deliveries.tallies.setdefault(destination, Tally())

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import subprocess
+import urllib.request
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -129,7 +131,11 @@ async def test_one_workflow_shows_its_sql_state_runs_and_values(alice):
     assert (checkout["label"], len(checkout["points"]), replay["bounds"][0]["value"]) == ("checkout", 61, 0.05)
     assert checkout["firing"] == [[next(at for at, value in checkout["points"] if value > 0.05), None]]
     assert [each["firing"] for each in others] == [[], [], []]
-    assert (await alice.get("workflow/replay", ref=ERRORS, **{"from": "-1d"}))["sampled_every"] == "4m"
+    assert [each["verdict"] for each in replay["instances"]] == ["firing", "ok", "ok", "ok"]
+    earlier = await alice.get("workflow/replay", ref=ERRORS, to="-30m")
+    assert [each["verdict"] for each in earlier["instances"]] == ["ok"] * 4
+    sampled = await alice.get("workflow/replay", ref=ERRORS, **{"from": "-1d"})
+    assert (sampled["sampled_every"], sampled["series"][0]["points"][-1][0]) == ("4m", sampled["to"])
     assert "refunds" in (await alice.get("workflow/replay", ref=REFUNDS, **{"from": "-3m"}))["error"]
 
 
@@ -242,3 +248,9 @@ async def test_the_description_is_whole_and_matches_the_answers(alice):
         query = {each["name"]: ERRORS for each in operation["parameters"] if each["required"]}
         name = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         assert (await alice.get(path, **query)).keys() == schemas[name]["properties"].keys()
+
+
+def test_prometheus_finds_no_fault_in_the_metrics(shop):
+    with urllib.request.urlopen(f"{shop.replicas[0].url}/metrics") as reply:
+        checked = subprocess.run(["promtool", "check", "metrics"], input=reply.read(), capture_output=True)
+    assert checked.returncode == 0, checked.stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig
 from noemata.delivery.table import TableSink
@@ -47,3 +48,15 @@ async def test_a_table_in_another_layout_is_named_as_the_cause(clickhouse, datab
         delivery.emit([firing()])
         await eventually(lambda: delivery.count("clickhouse", "failed") == 1, "the failure")
     assert "not in the otel_logs layout: it has no LogAttributes" in caplog.records[-1].error
+
+
+async def test_embedded_clickhouse_takes_events_too(tmp_path):
+    embedded = EmbeddedDatabase(tmp_path)
+    try:
+        await embedded.query(f"CREATE TABLE logs {LAYOUTS['older']}")
+        async with delivering({"type": "clickhouse", "table": "logs"}, database=embedded) as delivery:
+            delivery.emit([firing(summary="7% fail")])
+            await eventually(lambda: delivery.count("clickhouse", "delivered"), "the insert")
+        assert await embedded.query("SELECT Body FROM logs") == b"7% fail\n"
+    finally:
+        await embedded.close()
