@@ -72,7 +72,7 @@ class RunsQuery(RefQuery):
 
 class ReplayQuery(RefQuery):
     start: AskedTime | None = Field(default=None, alias="from")
-    """The first window's end. The default is 60 occurrences before the last."""
+    """The first window's end. The default is 60 occurrences, and the workflow's `for`, before the last."""
     end: AskedTime | None = Field(default=None, alias="to")
     """The last window's end. The default is the latest one."""
 

@@ -72,8 +72,6 @@ class Logins:
         user = user.strip()
         if not user or not user.isprintable() or ":" in user or max(len(user), len(password)) > MAX_LENGTH:
             raise RequestError(401, "Give the name and the password of a ClickHouse user.")
-        if self._needs_password and not password:
-            raise RequestError(401, "A user with no password can log in only to a server that listens on loopback.")
         self._limit.check(user, address)
         async with self._checks:
             self._limit.check(user, address)
@@ -83,6 +81,9 @@ class Logins:
                 # What was typed as a name may be a password.
                 log.warning("login.refused", extra={"address": address})
                 raise RequestError(401, "ClickHouse refused this user name and password.")
+            # A user that is declared with `no_password` is let in whatever is typed.
+            if self._needs_password and (not password or await self._ask_clickhouse(user, "")):
+                raise RequestError(401, "A user with no password can log in only to a server that listens on loopback.")
         return user
 
     async def _ask_clickhouse(self, user: str, password: str) -> str | None:

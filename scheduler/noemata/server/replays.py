@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 
 from noemata import times
+from noemata.detectors.threshold import ThresholdSpec
 from noemata.errors import NoemataError
 from noemata.evaluation.backtest import backtest
 from noemata.evaluation.explain import workflow_sql
@@ -13,6 +14,7 @@ from noemata.queries.runner import QueryRunner
 from noemata.server import documents
 from noemata.server.refusals import RequestError
 from noemata.times import Millis
+from noemata.workspace.plan import DetectorStep
 from noemata.workspace.schedule import Cron, Every, Schedule
 from noemata.workspace.workflow import Workflow
 
@@ -44,6 +46,11 @@ def _latest_end(schedule: Schedule, until: Millis | None = None) -> Millis:
     return schedule.latest(now if until is None else min(now, until + schedule.delay)) - schedule.delay
 
 
+def _longest_hold(workflow: Workflow) -> Millis:
+    specs = (step.spec for step in workflow.plan.steps if isinstance(step, DetectorStep))
+    return max((spec.hold for spec in specs if isinstance(spec, ThresholdSpec)), default=0)
+
+
 class Replays:
     def __init__(self, runner: QueryRunner) -> None:
         self._runner = runner
@@ -55,7 +62,8 @@ class Replays:
         schedule = workflow.schedule or _ON_REQUEST
         end = _latest_end(schedule, end)
         if start is None:
-            start = end + schedule.delay + 1
+            # From empty state, a breach fires only after its `for`.
+            start = end - _longest_hold(workflow) + schedule.delay + 1
             for _ in range(DEFAULT_OCCURRENCES + 1):
                 start = schedule.latest(start - 1)
             start -= schedule.delay

@@ -13,7 +13,7 @@ from noemata.server.app import serving
 from noemata.telemetry.metrics import Metrics
 from noemata.wiring.storage import open_backends
 from noemata.workspace.draft import is_local, read_draft
-from tests.harness.clickhouse import password_of
+from tests.harness.clickhouse import ClickHouse, password_of
 from tests.harness.processes import free_port
 from tests.harness.scheduler import SchedulerProcess
 from tests.harness.shop import ERRORS, FILES, LATENCY, TRAFFIC, threshold
@@ -127,6 +127,35 @@ async def test_a_user_with_no_password_is_let_in_only_on_loopback(workspace, cli
         assert (await client.post("/api/v1/session", json={"username": ""})).status == 401
         cookie = (await client.post("/login", data=ALICE, allow_redirects=False)).headers["Set-Cookie"]
         assert ("Secure" in cookie) == bool(server)
+
+
+async def test_a_user_that_takes_any_password_is_refused_too(workspace, tmp_path):
+    class WithGuest(ClickHouse):
+        def command(self):
+            command, users = super().command(), self.folder / "users.xml"
+            users.write_text(
+                users.read_text().replace(f"<password>{password_of('guest')}</password>", "<no_password/>")
+            )
+            return command
+
+    with WithGuest(tmp_path / "clickhouse", users={"guest": ["SELECT ON otel.*"]}) as clickhouse:
+        async with served(workspace, {"public_url": "https://a.example"}, clickhouse=clickhouse.config()) as (
+            client,
+            *_,
+        ):
+            reply = await client.post("/api/v1/session", json={"username": "guest", "password": "anything"})
+            assert "A user with no password" in await reply.text()
+
+
+async def test_a_replay_is_long_enough_to_fire_after_a_long_for(workspace, clickhouse, database):
+    clickhouse.sql(TRAFFIC, database)
+    workspace.write({"@frames/a.workflows.json": {"x": threshold("Slow", value="count()", above=0, **{"for": "90m"})}})
+    async with served(workspace, clickhouse=clickhouse.config(database)) as (client, _, _):
+        await client.post("/login", data=ALICE)
+        replay = await (
+            await client.get("/api/v1/workflow/replay", params={"ref": "@frames/a.workflows.json#x"})
+        ).json()
+    assert {each["verdict"] for each in replay["instances"]} == {"firing"}
 
 
 async def test_an_outage_is_neither_a_failed_login_nor_described_to_strangers(workspace):
