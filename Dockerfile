@@ -1,0 +1,22 @@
+# Any image with Python 3.11 or later and venv.
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+
+ENV PATH=/opt/noemata/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /var/lib/noemata
+EXPOSE 8080
+ENTRYPOINT ["noemata"]
+
+# The dependencies are a layer of their own, which a change to the source leaves alone.
+COPY pyproject.toml constraints.txt /usr/src/noemata/
+RUN cd /usr/src/noemata \
+ && python3 -m venv /opt/noemata \
+ && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+    > requirements.txt \
+ && pip install --quiet --constraint constraints.txt --requirement requirements.txt
+
+COPY . /usr/src/noemata/
+RUN pip install --quiet --no-deps /usr/src/noemata
+
+# A number, so that Kubernetes can verify runAsNonRoot.
+USER 65532:65532

@@ -1,0 +1,9 @@
+{{- /* Templates and not crds/, which Helm never upgrades. */}}
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- $_ := set $crd.metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
+---
+{{ toYaml $crd }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,1 @@
+"""Adapters for Kubernetes and for the file store."""

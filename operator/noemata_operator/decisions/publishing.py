@@ -1,0 +1,77 @@
+"""Decides when the workspaces are published, and what each one's status says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from noemata.managed.formats import Source
+from noemata_operator.children.naming import Key
+from noemata_operator.decisions.attempts import JobStep, aimed_at, failed, forgiven, job_step
+from noemata_operator.decisions.world import Head, JobView, World
+from noemata_operator.resources.fields import digest
+from noemata_operator.resources.status import Attempts, Obstacle, Releases
+
+WAITING = Obstacle(
+    reason="WaitingForDeployment",
+    message="Waiting for the NoemataDeployment to have a store that it can read. Its own status says why.",
+)
+PUBLISHING = Obstacle(reason="Publishing", message="A Job is checking and publishing the workspaces.")
+
+
+@dataclass(frozen=True, slots=True)
+class Publishing:
+    attempts: Attempts
+    job: JobStep
+    inputs: str = ""
+    head: Head | None = None
+    # Why the head is not yet what the workspaces ask for.
+    pending: Obstacle | None = None
+
+
+def decide_publishing(
+    key: Key, attempts: Attempts, releases: Releases, sources: Sequence[Source], world: World, rival: Obstacle | None
+) -> Publishing:
+    lane, active = world.publish_lane, releases.active
+    if active is None or not world.access(active).finds(active.record):
+        return Publishing(attempts, job_step(lane, attempts, None), pending=WAITING)
+    head = world.access(active).head
+    # The version that runs the files judges them, so a new image publishes again.
+    inputs = digest(active.spec.image, {source.name: source.digest for source in sources})
+    ours = head is not None and head.managed_by == str(key)
+    current = (ours and head is not None and head.notes.inputs == inputs) if sources else not ours
+    attempts = aimed_at(attempts, digest(inputs, active) if sources or ours else "")
+    if (job := lane.job) and job.has_result and job.uid != attempts.job:
+        attempts = attempts.model_copy(update={"job": job.uid})
+        if job.attempt == attempts.attempt and not current:
+            attempts = failed(attempts, _failure(job), world.now)
+    if current:
+        return Publishing(forgiven(attempts), job_step(lane, attempts, None), inputs, head)
+    due = rival is None and releases.next is None and world.now >= attempts.retry_at
+    step = job_step(lane, attempts, "publish" if due else None)
+    return Publishing(attempts, step, inputs, head, rival or attempts.failure or PUBLISHING)
+
+
+def _failure(job: JobView) -> Obstacle:
+    if job.obstacle:
+        return job.obstacle
+    cause = job.message.strip().rstrip(".") or f"its Job exited with status {job.exit_code}"
+    if job.exit_code == 0:
+        cause = "its Job succeeded, but the store does not show its revision"
+    return Obstacle(reason="PublishFailed", message=f"Publishing failed: {cause}. It will be tried again.")
+
+
+def workspace_obstacle(key: Key, source: Source, head: Head | None, pending: Obstacle | None) -> Obstacle | None:
+    """A verdict on these very files stands while other workspaces are being published."""
+    verdict = head.notes.workspaces.get(source.name) if head and head.managed_by == str(key) else None
+    if verdict is None or verdict.digest != source.digest:
+        return pending or PUBLISHING
+    if not verdict.problems:
+        return None
+    if verdict.accepted:
+        fate = "Its files are published, but not all of them can run."
+    else:
+        fate = "Its last good files stay published." if verdict.paths else "None of its files are published."
+    return Obstacle(
+        reason="PathClash" if verdict.clash else "InvalidFiles",
+        message="\n".join([*verdict.problems, fate]),
+        stalled=True,
+    )

@@ -1,0 +1,78 @@
+"""Keeps deployments that share a file store from undoing each other's work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from noemata_operator.children.naming import Key
+from noemata_operator.decisions.world import RETENTION_FIELDS, Access
+from noemata_operator.resources.deployment import DeploymentSpec
+from noemata_operator.resources.fields import Json
+from noemata_operator.resources.status import Obstacle, Release
+
+Retention = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    key: Key
+    created: str
+    spec: DeploymentSpec
+
+    @property
+    def retention(self) -> Retention:
+        return tuple(getattr(self.spec.file_store, name) for name in RETENTION_FIELDS)
+
+    @property
+    def store(self) -> tuple[str, int | None, str]:
+        """A Service has several names, and its shortest means another in each namespace."""
+        url = urlsplit(self.spec.clickhouse.url)
+        host = str(url.hostname).removesuffix(".cluster.local").removesuffix(".svc")
+        return host if "." in host else f"{host}.{self.key.namespace}", url.port, self.spec.file_store.database
+
+
+def retention_of(record: Json | None) -> Retention | None:
+    return None if record is None else tuple(record[name] for name in RETENTION_FIELDS)
+
+
+def retention_rival(me: Peer, peers: Sequence[Peer], access: Access, active: Release | None) -> Obstacle | None:
+    """Whoever wants what the store already has keeps it. Among the others, the oldest deployment decides."""
+    stored = retention_of(access.record)
+    if access.obstacle or stored == me.retention:
+        return None
+    for peer in peers:
+        wrote_it = str(peer.key) == access.written_by and peer.spec.file_store.database == me.spec.file_store.database
+        comes_first = peer.retention == stored or (peer.created, peer.key) < (me.created, me.key)
+        if (peer.store == me.store or wrote_it) and peer.retention != me.retention and comes_first:
+            return _conflict(str(peer.key), peer.retention)
+    # A deployment that this operator cannot see changed it since. Changing it back would start a fight.
+    unseen = access.written_by not in (None, str(me.key), *(str(peer.key) for peer in peers))
+    if unseen and stored and active and retention_of(active.record) == me.retention:
+        return _conflict(str(access.written_by), stored)
+    return None
+
+
+def _conflict(rival: str, retention: Retention) -> Obstacle:
+    return Obstacle(
+        reason="RetentionConflict",
+        message=f"NoemataDeployment {rival} shares this file store, with runRetentionDays {retention[0]} and "
+        f"scheduleStateRetentionDays {retention[1]}. Give both the same values, or use another fileStore.database.",
+        stalled=True,
+    )
+
+
+def publishing_rival(me: Peer, peers: Sequence[Peer], manager: str | None) -> Obstacle | None:
+    """A revision whose manager is gone may be taken over."""
+    for peer in peers:
+        same_files = (peer.spec.file_store.database, peer.spec.namespace) == (
+            me.spec.file_store.database,
+            me.spec.namespace,
+        )
+        if peer.key != me.key and str(peer.key) == manager and same_files:
+            return Obstacle(
+                reason="ManagedElsewhere",
+                message=f"NoemataDeployment {manager} publishes to the same file store and namespace. Point these "
+                "workspaces at it, or make a deployment with another spec.namespace.",
+                stalled=True,
+            )
+    return None

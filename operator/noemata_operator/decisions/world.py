@@ -1,0 +1,118 @@
+"""What one pass observed, reduced to what decisions need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from noemata.managed.formats import Notes
+from noemata.times import Millis
+from noemata_operator.children.jobs import Mode
+from noemata_operator.resources.deployment import DeploymentSpec, Monitoring
+from noemata_operator.resources.fields import Json, digest
+from noemata_operator.resources.status import Obstacle, Release
+
+RETENTION_FIELDS = ("run_retention_days", "schedule_state_retention_days")
+# ClickHouse answered, but not with a record. The schema Job can tell why.
+RECORD_UNREADABLE = "RecordUnreadable"
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """The store's current revision."""
+
+    id: str
+    managed_by: str | None
+    notes: Notes
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What one spec's Secrets hold, and what its server identity sees in the store."""
+
+    secrets: str = ""
+    obstacle: Obstacle | None = None
+    # Without `written_by`, so that equal records match.
+    record: Json | None = None
+    written_by: str | None = None
+    head: Head | None = None
+
+    def finds(self, record: Json | None) -> bool:
+        return self.obstacle is None and self.record is not None and self.record == record
+
+
+@dataclass(frozen=True, slots=True)
+class JobView:
+    uid: str
+    mode: Mode
+    attempt: str
+    inputs: str = ""
+    deleting: bool = False
+    # Of Noemata's container, not of the Job, which an injected sidecar may keep running.
+    exit_code: int | None = None
+    message: str = ""
+    # Why it will never give an exit code.
+    obstacle: Obstacle | None = None
+
+    @property
+    def has_result(self) -> bool:
+        return self.exit_code is not None or self.obstacle is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    """The one Job of a kind."""
+
+    job: JobView | None = None
+    # Whether a pod of this kind runs or may yet run, with or without its Job.
+    busy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pods:
+    # The images of every scheduler or publisher that runs or may yet run.
+    images: frozenset[str] = frozenset()
+    names: tuple[str, ...] = ()
+    any_ready: bool = False
+    trouble: Obstacle | None = None
+    last_schema_exit: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    now: Millis
+    spec: DeploymentSpec
+    # By `access_key`, for the spec and for each release.
+    accesses: Mapping[str, Access]
+    admin_secret_version: str = ""
+    schema_lane: Lane = Lane()
+    publish_lane: Lane = Lane()
+    pods: Pods = Pods()
+    # Why the spec may not be acted on, whatever its schema: a rival for the store, or a refusal by the API server.
+    objection: Obstacle | None = None
+
+    def access(self, of: DeploymentSpec | Release) -> Access:
+        return self.accesses[access_key(of.spec if isinstance(of, Release) else of)]
+
+    @property
+    def blocker(self) -> Obstacle | None:
+        """What stops even a schema Job."""
+        obstacle = self.access(self.spec).obstacle
+        return obstacle if obstacle and obstacle.reason != RECORD_UNREADABLE else self.objection
+
+
+def released(spec: DeploymentSpec) -> DeploymentSpec:
+    """Without the fields that take effect at once, even while the rest is held back."""
+    return spec.model_copy(update={"replicas": 1, "suspend": False, "monitoring": Monitoring()})
+
+
+def access_key(spec: DeploymentSpec) -> str:
+    return digest(released(spec))
+
+
+def schema_inputs(spec: DeploymentSpec) -> str:
+    hosts = spec.keeper and spec.keeper.hosts
+    return digest(spec.image, spec.clickhouse.url, spec.file_store, hosts, spec.server.sessions_database)
+
+
+def same_layout(first: Json, second: Json) -> bool:
+    """Whether two records differ in no more than retention."""
+    return all(first.get(name) == second.get(name) for name in {*first, *second} - {*RETENTION_FIELDS})

@@ -1,0 +1,111 @@
+"""Reads all that a pass decides from. It asks the API server itself, so no decision rests on a stale cache."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from noemata import times
+from noemata_operator.children.monitoring import MONITORING_API
+from noemata_operator.children.naming import Key, Owner
+from noemata_operator.children.schedulers import scheduler_deployment
+from noemata_operator.cluster.api import Api, ApiError
+from noemata_operator.cluster.children import Children, NameTakenError
+from noemata_operator.cluster.stores import Stores
+from noemata_operator.decisions.rivals import Peer, publishing_rival, retention_of, retention_rival
+from noemata_operator.decisions.views import lane_view, pods_view
+from noemata_operator.decisions.world import World, access_key, released
+from noemata_operator.resources.deployment import DeploymentSpec
+from noemata_operator.resources.fields import Json
+from noemata_operator.resources.status import Obstacle, Releases
+from noemata_operator.specs import read_spec
+
+DISCOVERY_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    world: World
+    deployment: Json | None
+    schema_job: Json | None
+    publish_job: Json | None
+    publishing_rival: Obstacle | None
+
+
+def refusal(error: ApiError) -> Obstacle:
+    if isinstance(error, NameTakenError):
+        return Obstacle(reason="NameTaken", message=f"{error}.", stalled=True)
+    # A quota may free up by itself.
+    stalled = "quota" not in str(error)
+    return Obstacle(reason="ChildRefused", message=f"The API server refuses a child: {error}", stalled=stalled)
+
+
+class Observer:
+    def __init__(self, api: Api, stores: Stores, namespaces: Sequence[str]) -> None:
+        self._api = api
+        self._stores = stores
+        self._namespaces = namespaces
+        self._monitoring: tuple[float, frozenset[str]] | None = None
+
+    async def observe(self, resource: Json, owner: Owner, spec: DeploymentSpec, releases: Releases) -> Observation:
+        """The order matters: controllers before their pods, and Jobs before the store that they write."""
+        api, key, active = self._api, owner.key, releases.active
+        deployment = await api.get("Deployment", key.namespace, key.child("scheduler"))
+        deployment = deployment if deployment and owner.owns(deployment) else None
+        jobs = {job["metadata"]["name"]: job for job in await self._children("Job", key)}
+        schema_job, publish_job = jobs.get(key.child("schema")), jobs.get(key.child("publish"))
+        pods = await self._children("Pod", key)
+        held = [release.spec for release in (active, releases.next, releases.fallback) if release]
+        accesses = await self._stores.read(key, [spec, *held])
+        admin = spec.clickhouse.admin_secret_ref
+        admin_version = await api.version_of("Secret", key.namespace, admin.name) if admin else ""
+
+        access = accesses[access_key(spec)]
+        head = accesses[access_key(active.spec)].head if active else None
+        manager = head.managed_by if head else None
+        me = Peer(key, resource["metadata"]["creationTimestamp"], spec)
+        contested = not access.obstacle and retention_of(access.record) != me.retention
+        peers = await self._peers() if contested or manager not in (None, str(key)) else []
+        objection = retention_rival(me, peers, access, active)
+        if not objection and not spec.suspend and (active is None or active.spec != released(spec)):
+            objection = await self._try_out(owner, spec)
+
+        now = times.now()
+        publish_lane = lane_view("publish", publish_job, pods, now)
+        world = World(
+            now=now,
+            spec=spec,
+            accesses=accesses,
+            admin_secret_version=admin_version,
+            schema_lane=lane_view("schema", schema_job, pods, now),
+            publish_lane=publish_lane,
+            pods=pods_view(deployment, pods, publish_job, publish_lane),
+            objection=objection,
+        )
+        return Observation(world, deployment, schema_job, publish_job, publishing_rival(me, peers, manager))
+
+    async def monitoring_kinds(self) -> frozenset[str]:
+        """Which of the Prometheus Operator's kinds the cluster has now."""
+        if self._monitoring is None or time.monotonic() - self._monitoring[0] > DISCOVERY_SECONDS:
+            self._monitoring = (time.monotonic(), await self._api.kinds_in(MONITORING_API))
+        return self._monitoring[1]
+
+    async def _children(self, kind: str, key: Key) -> list[Json]:
+        return await self._api.find(kind, key.namespace, labelSelector=key.selector())
+
+    async def _peers(self) -> list[Peer]:
+        return [
+            Peer(Key.of(resource), resource["metadata"]["creationTimestamp"], spec)
+            for namespace in self._namespaces or [""]
+            for resource in await self._api.find("NoemataDeployment", namespace)
+            if isinstance(spec := read_spec(resource), DeploymentSpec)
+        ]
+
+    async def _try_out(self, owner: Owner, spec: DeploymentSpec) -> Obstacle | None:
+        """Learn that the new pods would be refused while the old ones still run."""
+        try:
+            await Children(self._api, owner, {}).overwrite(scheduler_deployment(owner, spec, "", 0), dry_run=True)
+        except ApiError as error:
+            if not error.is_refusal:
+                raise
+            return refusal(error)
+        return None

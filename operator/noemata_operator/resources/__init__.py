@@ -1,0 +1,1 @@
+"""The custom resources: their fields, and the CRDs that are generated from them."""

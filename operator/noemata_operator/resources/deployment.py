@@ -1,0 +1,196 @@
+"""The spec of a NoemataDeployment."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from noemata_operator.resources.destinations import Delivery, Telemetry
+from noemata_operator.resources.fields import (
+    ByteSize,
+    CaRef,
+    Count,
+    Duration,
+    LoginRef,
+    Model,
+    NameRef,
+    ObjectName,
+    PlainName,
+    Quantity,
+    SecretKeyRef,
+    Url,
+    rules,
+)
+from noemata_operator.resources.pods import PodSettings
+
+RetentionDays = Annotated[Count, Field(le=3650)]
+KeeperHost = Annotated[
+    str,
+    Field(
+        max_length=260,
+        json_schema_extra=rules(
+            ("self.matches('^[^/, ]+:[0-9]{1,5}$')", 'write a host and a port, such as "keeper:9181"')
+        ),
+    ),
+]
+NEEDS_KEEPER = "more than one replica needs Keeper; set keeper.hosts on a new deployment, or replicas to 1"
+_MOVES_STATE = "cannot change, because workflow state would be left behind; make a new NoemataDeployment"
+
+
+def _stays_as_it_is(optional: str) -> tuple[str, str]:
+    new, old = f"self.{optional}", f"oldSelf.{optional}"
+    return f"has({new}) ? has({old}) && {new} == {old} : !has({old})", f"{optional} {_MOVES_STATE}"
+
+
+class ClickHouse(Model):
+    url: Url
+    """ClickHouse's HTTP interface. The operator reads the schema record there too."""
+    database: str = Field(default="default", min_length=1)
+    """Where a table that names no database is."""
+    server_secret_ref: LoginRef
+    """The standing identity of the schedulers, which needs no DDL grant. Changing the Secret rolls the pods."""
+    admin_secret_ref: LoginRef | None = None
+    """The identity of schema Jobs, which no other pod gets. The default is the server's."""
+    ca_secret_ref: CaRef | None = None
+    """A private certificate authority to trust."""
+
+
+class FileStore(Model):
+    database: PlainName = "noemata"
+    """The database that holds revisions and workflow state. It cannot change."""
+    run_retention_days: RetentionDays = 7
+    """How long run history is kept."""
+    schedule_state_retention_days: RetentionDays = 14
+    """How long a state payload, and an idle workflow's catch-up debt, are kept."""
+    cluster: str | None = Field(default=None, min_length=1, max_length=253)
+    """Makes the tables replicated, on this ClickHouse cluster. It cannot change."""
+
+
+class Keeper(Model):
+    hosts: list[KeeperHost] = Field(min_length=1, max_length=15)
+    """The ensemble that ClickHouse itself uses, each member as `host:port`."""
+    path_prefix: str = Field(default="/keeper_map_tables", pattern=r"^(/[^/\s]+)+/?$", max_length=253)
+    """ClickHouse's `keeper_map_path_prefix`, after its Keeper `root` if it has one. It cannot change."""
+    identity_secret_ref: SecretKeyRef | None = None
+    """`user:password`, the same as the `identity` in ClickHouse's config."""
+    tls: bool = False
+    """Connect with TLS. Giving `caSecretRef` turns it on too."""
+    ca_secret_ref: CaRef | None = None
+    """A private certificate authority to trust."""
+    cert_secret_ref: NameRef | None = None
+    """A Secret with a client certificate, under `tls.crt` and `tls.key`."""
+
+
+class Limits(Model):
+    max_memory: ByteSize | None = None
+    """Bytes, or text such as "2GiB"."""
+    max_bytes_to_read: ByteSize | None = None
+    """Bytes, or text such as "50GiB"."""
+    max_threads: Count | None = None
+    """How many threads one query may use."""
+
+
+class Workflows(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!self.?enabled.orValue(false) || self.?selection.orValue('non_local') == 'non_local'",
+                "pods have no disk for the state of local workflows; set selection to non_local",
+            )
+        )
+    )
+
+    enabled: bool = False
+    """Whether the pods schedule workflows."""
+    selection: Literal["non_local", "local", "all"] = "non_local"
+    """Which workflows run. Only `non_local` can be scheduled."""
+    concurrency: Annotated[Count, Field(le=256)] = 8
+    """How many workflow queries each pod runs at once."""
+    timeout: Duration = "30s"
+    """The budget of one slice of a run, unless its workflow sets another."""
+    limits: Limits = Limits()
+    """Bounds on each query. An unset one is left to the ClickHouse user's profile."""
+    shared_scans: bool = True
+    """Whether workflows that read the same rows may share a query."""
+    delivery: Delivery = Delivery()
+    """Where events go."""
+
+
+class Server(Model):
+    port: int = Field(default=8080, ge=1024, le=65535)
+    """The port of the pages, the API and the metrics, on the pods and their Service."""
+    public_url: Url | None = None
+    """Where people open the pages. Alerts link to it, and with https:// the login cookie is sent over TLS only."""
+    session_duration: Duration = "12h"
+    """How long a login lasts."""
+    sessions_database: PlainName | None = None
+    """The database of the sessions table. The default is the file store's."""
+
+
+class Storage(Model):
+    size: Quantity = "1Gi"
+    """The size of the volume. It can only grow."""
+    storage_class_name: ObjectName | None = None
+    """The StorageClass of a new volume. The default is the cluster's."""
+    existing_claim: ObjectName | None = None
+    """A PersistentVolumeClaim to use, in place of one that the operator makes."""
+
+
+class Monitoring(Model):
+    pod_monitor: bool = True
+    """Make a PodMonitor, if the cluster has that CRD."""
+    prometheus_rule: bool = True
+    """Make a PrometheusRule, if the cluster has that CRD."""
+    interval: str = Field(default="30s", pattern=r"^[1-9][0-9]?s$|^[12]m$")
+    """How often Prometheus scrapes the pods: at most 2m, so that the alerts see two samples."""
+    labels: dict[str, str] = Field(default={})
+    """Labels on both, for your Prometheus to select them by."""
+    alert_labels: dict[str, str] = Field(default={})
+    """Labels on every alert of the PrometheusRule, for routing."""
+
+
+class DeploymentSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("self.replicas <= 1 || has(self.keeper)", NEEDS_KEEPER),
+            ("self.fileStore.database == oldSelf.fileStore.database", f"fileStore.database {_MOVES_STATE}"),
+            ("self.__namespace__ == oldSelf.__namespace__", f"namespace {_MOVES_STATE}"),
+            ("has(self.keeper) == has(oldSelf.keeper)", f"whether there is a keeper {_MOVES_STATE}"),
+            (
+                "!has(self.keeper) || !has(oldSelf.keeper) || self.keeper.pathPrefix == oldSelf.keeper.pathPrefix",
+                f"keeper.pathPrefix {_MOVES_STATE}",
+            ),
+            _stays_as_it_is("fileStore.cluster"),
+            _stays_as_it_is("storage.existingClaim"),
+        )
+    )
+
+    image: str = Field(pattern=r"^\S+$", max_length=1024)
+    """The image of the schedulers and Jobs. Use a tag that never moves, or a digest."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    """When a node pulls the image."""
+    replicas: int = Field(default=1, ge=0, le=100)
+    """How many scheduler pods run. More than one needs `keeper`."""
+    suspend: bool = False
+    """The operator changes nothing while this is true, and the pods run on. To stop them, set `replicas` to 0."""
+    namespace: PlainName = "default"
+    """Keeps apart the deployments that share a file store. It is not a Kubernetes namespace, and cannot change."""
+    clickhouse: ClickHouse
+    """The ClickHouse that holds the data and the file store."""
+    file_store: FileStore = FileStore()
+    """Where revisions and workflow state are kept, and for how long."""
+    keeper: Keeper | None = None
+    """Coordinates the replicas. It cannot be added or removed later."""
+    workflows: Workflows = Workflows()
+    """Scheduling and delivery."""
+    server: Server = Server()
+    """The HTTP listener."""
+    telemetry: Telemetry = Telemetry()
+    """Logs, run records and spans."""
+    storage: Storage = Storage()
+    """The volume for workflows' records when there is no Keeper. It outlives this resource."""
+    monitoring: Monitoring = Monitoring()
+    """Resources for the Prometheus Operator."""
+    scheduler_pods: PodSettings = PodSettings()
+    """Settings for the scheduler pods."""
+    job_pods: PodSettings = PodSettings()
+    """Settings for the pods of schema and publishing Jobs."""

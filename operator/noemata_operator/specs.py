@@ -1,0 +1,35 @@
+"""Reads a NoemataDeployment's spec, and refuses what the scheduler would, whatever the API server let through."""
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from noemata.config import Config
+from noemata.errors import UsageError
+from noemata.jsonfile import field_path
+from noemata_operator.children.config import config_document
+from noemata_operator.resources.deployment import NEEDS_KEEPER, DeploymentSpec
+from noemata_operator.resources.fields import Json
+from noemata_operator.resources.status import Obstacle
+
+
+def read_spec(resource: Json) -> DeploymentSpec | Obstacle:
+    try:
+        spec = DeploymentSpec.model_validate(resource["spec"])
+        Config.model_validate(config_document(spec)).require_schedulable()
+    except ValidationError as error:
+        return _invalid("; ".join(map(_word, error.errors())))
+    except UsageError as error:
+        return _invalid(f"spec.{error}")
+    if spec.replicas > 1 and spec.keeper is None:
+        return _invalid(f"spec.replicas: {NEEDS_KEEPER}")
+    return spec
+
+
+def _word(detail: ErrorDetails) -> str:
+    field = field_path(["spec", *(to_camel(part) if isinstance(part, str) else part for part in detail["loc"])])
+    return f"{field}: {detail['msg'].removeprefix('Value error, ')}"
+
+
+def _invalid(message: str) -> Obstacle:
+    return Obstacle(reason="InvalidSpec", message=f"{message}. Nothing changes until it is corrected.", stalled=True)

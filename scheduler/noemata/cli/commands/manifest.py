@@ -1,0 +1,41 @@
+import sys
+import unicodedata
+from typing import Annotated
+
+import typer
+
+from noemata.cli.common import config_path
+from noemata.errors import NoemataError
+from noemata.managed.manifest import CLIENT_SIDE_BYTES, as_yaml, kubernetes_name, size_of, workspace_resource
+from noemata.workspace.catalog import build_catalog
+from noemata.workspace.draft import ROOT, is_local, read_draft
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def manifest(
+    ctx: typer.Context,
+    deployment: Annotated[str, typer.Option(help="The NoemataDeployment that is to run the files.")],
+    name: Annotated[str | None, typer.Option(help="The resource's name. The default is the deployment's.")] = None,
+    namespace: Annotated[str | None, typer.Option(help="The resource's Kubernetes namespace.")] = None,
+    folder: Annotated[str, typer.Option(help="Take only the files under this folder of @frames/.")] = "",
+) -> None:
+    """Validate the workspace and print it as a NoemataWorkspace. It needs no config file and no server."""
+    deployment = kubernetes_name("--deployment", deployment)
+    name = kubernetes_name("--name", name or deployment)
+    namespace = namespace and kubernetes_name("--namespace", namespace)
+    root = config_path(ctx).absolute().parent
+    draft = {path: content for path, content in read_draft(root).items() if not is_local(path)}
+    under = unicodedata.normalize("NFC", folder).removeprefix("./").removeprefix(ROOT).strip("/")
+    prefix = f"{ROOT}/{under}/" if under else f"{ROOT}/"
+    files = {path: content for path, content in draft.items() if path.startswith(prefix)}
+    if not files:
+        raise NoemataError(f"{root / prefix} holds no shared files")
+    # The whole draft is read, because a folder may borrow frames and templates from outside itself.
+    if problems := [str(problem) for problem in build_catalog(draft).problems if problem.path in files]:
+        raise NoemataError("\n".join(["the workspace is invalid:", *problems]))
+    resource = workspace_resource(files, name, deployment, namespace)
+    if size_of(resource) > CLIENT_SIDE_BYTES:
+        print("note: this is too large for plain `kubectl apply`; add --server-side", file=sys.stderr)
+    sys.stdout.buffer.write(as_yaml(resource).encode())
