@@ -8,13 +8,36 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import escape
 
-from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, ExternalTable, Settings
+from noemata.clickhouse.database import (
+    ACCESS_DENIED,
+    NO_SETTINGS,
+    UNKNOWN_TABLE,
+    ClickHouseError,
+    ExternalTable,
+    Settings,
+)
 from noemata.errors import NoemataError, UsageError
 from noemata.quoting import identifier, literal
 
-FOLDER_IN_USE = 76
+FOLDER_IN_USE = "Cannot lock file"
 THREADS = 8
+
+# The default database takes any file's path for a table's name, and needs the grant on files even to create a table.
+# So that grant is in a role, which a read-only query gives up. Nothing grants a way to another host.
+_CONFIG = "<clickhouse><users_config>{users}</users_config></clickhouse>"
+_USERS = """<clickhouse>
+  <profiles><default/></profiles><quotas><default/></quotas>
+  <roles><files><grants><query>GRANT READ ON FILE</query></grants></files></roles>
+  <users><default>
+    <password/><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota>
+    <grants>
+      <query>GRANT SHOW, SELECT, INSERT, ALTER, CREATE, DROP, TRUNCATE, OPTIMIZE, SYSTEM, dictGet ON *.*</query>
+      <query>GRANT files</query>
+    </grants>
+  </default></users>
+</clickhouse>"""
 
 
 class EmbeddedDatabase:
@@ -69,6 +92,7 @@ class EmbeddedDatabase:
         anchor, self._anchor = self._anchor, None
         if anchor:
             await asyncio.to_thread(anchor.close)
+            self._config.cleanup()
 
     async def _in_thread(self, work: Callable[[], bytes]) -> bytes:
         self._threads = self._threads or ThreadPoolExecutor(THREADS, "embedded")
@@ -89,12 +113,15 @@ class EmbeddedDatabase:
             raise
         except Exception as error:  # chdb raises several types, and some of them plain.
             answer = ClickHouseError.from_reply(str(error))
-            if self._anchor is None and answer.code in (FOLDER_IN_USE, None):
+            if self._anchor is None and FOLDER_IN_USE in str(error):
                 raise ClickHouseError(
                     f"cannot open embedded ClickHouse in {self._folder}, which only one process can use at a time; "
-                    f"stop the other one, or set clickhouse.url ({answer})",
+                    "stop the other one, or set clickhouse.url",
                     answer.code,
                 ) from None
+            if answer.code == ACCESS_DENIED and "READ ON FILE" in str(answer):
+                message = f"embedded ClickHouse in {self._folder} has no such table, and a workflow cannot read a file"
+                raise ClickHouseError(f"{message}; to use a server, set clickhouse.url", UNKNOWN_TABLE) from None
             raise answer from None
 
     def _connect(self) -> Any:
@@ -104,13 +131,21 @@ class EmbeddedDatabase:
             raise UsageError(
                 'embedded ClickHouse is not installed: set clickhouse.url, or install noemata with its "embedded" extra'
             ) from None
-        if "?" in str(self._folder.absolute()):
-            raise UsageError(f"embedded ClickHouse cannot use a path with ? in it: {self._folder.absolute()}")
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return chdb.connect(str(self._folder.absolute()))
+        folder = self._folder.absolute()
+        if "?" in str(folder):
+            raise UsageError(f"embedded ClickHouse cannot use a path with ? in it: {folder}")
+        if self._anchor is None:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._config = tempfile.TemporaryDirectory(prefix="noemata-")
+            users = Path(self._config.name, "users.xml")
+            users.write_text(_USERS, "utf-8")
+            users.with_name("config.xml").write_text(_CONFIG.format(users=escape(str(users))), "utf-8")
+        return chdb.connect(f"{folder}?config-file={self._config.name}/config.xml")
 
 
 def _apply(session: Any, settings: Settings) -> None:
+    if settings.get("readonly"):
+        session.query("SET ROLE NONE")
     if settings:
         session.query("SET " + ", ".join(f"{name} = {literal(str(value))}" for name, value in settings.items()))
 

@@ -126,7 +126,7 @@ class Buckets(msgspec.Struct):
     settled: Millis
     groups: dict[GroupKey, Series]
     # For each width, up to where buckets have been merged into it.
-    merged: dict[Millis, Millis]
+    merged: dict[str, Millis]
 
 
 class BurnRate(Detector[Buckets]):
@@ -209,9 +209,9 @@ class BurnRate(Detector[Buckets]):
 
     def _age(self, memory: Buckets, end: Millis) -> None:
         for width, edge in self._edges(end):
-            start, stop = memory.merged.get(width, 0), min(edge, _floor(memory.settled, width))
+            start, stop = memory.merged.get(str(width), 0), min(edge, _floor(memory.settled, width))
             if stop > start:
-                memory.merged[width] = stop
+                memory.merged[str(width)] = stop
                 for series in memory.groups.values():
                     series.widen(start, stop, width)
         for series in memory.groups.values():
