@@ -6,8 +6,7 @@ import subprocess
 import urllib.error
 import urllib.request
 
-from prometheus_client.parser import text_string_to_metric_families
-
+from tests.harness.metrics import Scrape
 from tests.harness.processes import PATIENCE, Server
 from tests.harness.workspaces import clean_environment
 
@@ -53,15 +52,15 @@ class SchedulerProcess(Server):
     def logs(self):
         return _whole_lines(self.log)
 
-    def samples(self):
+    def scrape(self):
         with urllib.request.urlopen(f"{self.url}/metrics", timeout=PATIENCE) as reply:
-            families = text_string_to_metric_families(reply.read().decode())
-            return [sample for family in families for sample in family.samples]
+            return reply.read().decode()
+
+    def samples(self):
+        return Scrape(self.scrape()).samples
 
     def metric(self, name, **labels):
-        """The sum of the series with these labels, or None if there is none."""
-        values = [each.value for each in self.samples() if each.name == name and labels.items() <= each.labels.items()]
-        return sum(values) if values else None
+        return Scrape(self.scrape()).value(name, **labels)
 
     def runs(self, outcome="succeeded", **labels):
         return self.metric("noemata_workflow_runs_total", outcome=outcome, **labels) or 0

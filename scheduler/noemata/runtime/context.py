@@ -12,8 +12,6 @@ from noemata.runtime.lease import Leases
 from noemata.runtime.membership import Members
 from noemata.runtime.notices import Notices
 from noemata.runtime.ports import Observer, Outbox
-from noemata.times import SECOND
-from noemata.workspace.workflow import Workflow
 
 
 @dataclass
@@ -36,6 +34,3 @@ class Context:
         self.admission = Admission(self.config.concurrency)
         self.leases = Leases(self.members)
         self.notices = Notices(self.storage.coordinator)
-
-    def budget_seconds(self, workflow: Workflow | None) -> float:
-        return ((workflow and workflow.timeout) or self.config.timeout) / SECOND

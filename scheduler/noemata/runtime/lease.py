@@ -1,6 +1,5 @@
 """The right to run a workflow and publish its state. It rests on a token in the record, never on a clock."""
 
-import asyncio
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -9,9 +8,6 @@ from noemata.errors import NoemataError
 from noemata.runtime.chain import Chain, Record
 from noemata.runtime.membership import Members
 from noemata.times import Millis
-
-# A lease whose write landed after its owner had given it up would otherwise last as long as that process.
-ABANDONED_SECONDS = 120.0
 
 
 class LeaseLostError(NoemataError):
@@ -32,7 +28,7 @@ class Lease:
         attempt = None
         while True:
             record = await self.chain.patient_record()
-            if attempt is not None and _shows(record, attempt):
+            if attempt is not None and self._shows(record, attempt):
                 return attempt
             if not self.holds(record):
                 raise LeaseLostError
@@ -40,11 +36,10 @@ class Lease:
             if await self.chain.replace(record, attempt):
                 return attempt
 
-
-def _shows(record: Record, attempt: Record) -> bool:
-    """Our write is there, or a later admission was built on it."""
-    later = {"cursor": record.cursor, "owner": record.owner, "token": record.token}
-    return record == attempt or (record.token != attempt.token and record == replace(attempt, **later))
+    def _shows(self, record: Record, attempt: Record) -> bool:
+        """Our write is there, or a later admission was built on it."""
+        later = replace(attempt, cursor=record.cursor, owner=record.owner, token=record.token)
+        return record == attempt or (record.token != self.token and record == later)
 
 
 class Leases:
@@ -53,7 +48,6 @@ class Leases:
     def __init__(self, members: Members) -> None:
         self._members = members
         self._active: set[str] = set()
-        self._foreign: dict[str, tuple[Record, float]] = {}
 
     async def take(self, chain: Chain, free: Record, cursor: Millis | None) -> Lease | None:
         """Admit a run: one write advances the cursor and names its owner. `end` must follow."""
@@ -63,7 +57,7 @@ class Leases:
         self._active.add(lease.token)
         taken = False
         try:
-            taken = await chain.replace(free, admitted) or lease.holds(await chain.patient_record())
+            taken = await chain.replace(free, admitted) or await _landed(lease, free)
         finally:
             if not taken:
                 self.end(lease)
@@ -72,12 +66,15 @@ class Leases:
     def end(self, lease: Lease) -> None:
         self._active.discard(lease.token)
 
-    async def is_held(self, ref: str, record: Record, budget_seconds: float) -> bool:
+    async def is_held(self, record: Record) -> bool:
         if record.owner is None or record.owner == self._members.me:
-            self._foreign.pop(ref, None)
             return record.token in self._active
-        now = asyncio.get_running_loop().time()
-        if ref not in self._foreign or self._foreign[ref][0] != record:
-            self._foreign[ref] = record, now
-        abandoned = now - self._foreign[ref][1] > budget_seconds + ABANDONED_SECONDS
-        return not abandoned and await self._members.is_alive(record.owner)
+        return await self._members.is_alive(record.owner)
+
+
+async def _landed(lease: Lease, free: Record) -> bool:
+    """An unanswered admission could still land, as a lease with no run behind it. Rewriting the record bars that."""
+    while True:
+        record = await lease.chain.patient_record()
+        if record != free or await lease.chain.replace(record, record):
+            return lease.holds(record)

@@ -72,7 +72,7 @@ class Run:
         self._context = context
         self._occurrence = occurrence
         self._committed = committed
-        self._budget = context.budget_seconds(occurrence.workflow)
+        self._budget = (occurrence.workflow.timeout or context.config.timeout) / SECOND
         self._monotonic = asyncio.get_running_loop().time
         self._evaluation: Evaluation | None = None
         self._start: StartingState | None = None

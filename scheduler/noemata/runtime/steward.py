@@ -100,7 +100,7 @@ class Steward:
         listing = context.definitions.listing
         workflow = listing.runnable(chain.ref)
         self._show(record, workflow)
-        if await context.leases.is_held(chain.ref, record, context.budget_seconds(workflow)):
+        if await context.leases.is_held(record):
             await self._hold_alerts(record)
             chain.forget()
             return _NEXT_TICK

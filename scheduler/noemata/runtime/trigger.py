@@ -30,7 +30,7 @@ async def run_now(
             record, now = await chain.record(), storage.clock()
             # Occurrences that are owed go first, or they would fold older windows into newer state.
             owed = workflow.schedule and due_occurrences(workflow.schedule, record.cursor, now, storage.retention)[0]
-            if not (owed or await context.leases.is_held(chain.ref, record, context.budget_seconds(workflow))):
+            if not (owed or await context.leases.is_held(record)):
                 run = Run(context, Occurrence(workflow, revision, now, "manual", params), lambda *_: None)
                 if lease := await context.leases.take(chain, record, record.cursor):
                     return await run.execute(lease, turn)

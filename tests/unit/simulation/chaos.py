@@ -40,7 +40,7 @@ class Auditor(MemoryCoordinator):
         return written
 
     def _audit(self, workflow, before, after):
-        cursor, previous = after["cursor"], before.get("cursor", 0)
+        cursor, previous = after.get("cursor", 0), before.get("cursor", 0)
         if after.get("token") not in (None, before.get("token")):
             if cursor <= previous:
                 self.broken.append(f"{workflow}: {cursor} was admitted twice, or out of order")

@@ -101,3 +101,25 @@ def test_a_frozen_runner_cannot_publish_over_its_successor(cluster):
     cluster.world.run_for(27)
     assert ["lost its lease" in (run.error or "") for run in cluster.runs] == [False, False, True]
     assert cluster.record("w").firing == 1
+
+
+@pytest.mark.parametrize("fault", ["an admission that lands late", "a release that is lost"])
+def test_no_lease_outlives_its_run(cluster, fault):
+    cluster.publish({"w": threshold("1m")})
+    process = cluster.start()
+    cluster.world.run_for(5)
+    process.queries.error = "the same error each time"
+    cluster.world.run_for(60)
+    late = fault == "an admission that lands late"
+    faults = [Fate(5 if late else None, fails=True)]
+
+    def fate(_, service, method, arguments):
+        if faults and method == "swap" and arguments[0].startswith("r:") and (b"token" in arguments[2]) == late:
+            # Its owner then has no reason to look at the record again.
+            cluster.world.after(0, lambda: cluster.processes[0].context.definitions.listing.workflows.clear())
+            return faults.pop()
+        return Fate()
+
+    cluster.fate = fate
+    cluster.world.run_for(70)
+    assert (faults, cluster.record("w").token) == ([], None)

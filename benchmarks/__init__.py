@@ -1,0 +1,1 @@
+"""Measurements of the real programs against real servers. `make bench` runs them."""

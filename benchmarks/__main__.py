@@ -1,0 +1,28 @@
+import argparse
+import sys
+
+from benchmarks import backtest, scale, throughput
+from benchmarks.deployment import servers
+from benchmarks.workloads import WORKLOADS
+
+PARTS = {
+    "throughput": throughput.measure,
+    "backtest": backtest.measure,
+    "handover": scale.handover,
+    "growth": scale.growth,
+    "soak": scale.soak,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; the default is all")
+parser.add_argument("--workload", action="append", choices=WORKLOADS, help="for throughput; the default is all")
+parser.add_argument("--seconds", type=int, default=30, help="the length of each throughput measurement")
+parser.add_argument("--minutes", type=int, default=10, help="the length of the soak")
+parser.add_argument("--no-views", dest="views", action="store_false", help="leave out refreshable views")
+options = parser.parse_args()
+if unknown := set(options.parts) - set(PARTS):
+    parser.error(f"unknown part: {', '.join(unknown)}")
+sys.stdout.reconfigure(line_buffering=True)
+for part in options.parts or PARTS:
+    with servers() as started:
+        PARTS[part](started, options)
