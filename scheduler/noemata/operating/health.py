@@ -1,0 +1,69 @@
+"""Every deployed workflow's health and open alerts."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from noemata import times
+from noemata.errors import NoemataError
+from noemata.events import Event
+from noemata.runtime.operations import Operations, WorkflowStatus
+
+# A failover and a full queue take well under this.
+OVERDUE_AFTER = 2 * times.MINUTE
+UNHEALTHY = ("invalid", "failing", "overdue")
+
+
+def health_of(status: WorkflowStatus) -> str:
+    """A record cannot say that its scheduler has stopped, but its next occurrence can."""
+    due = status.next_occurrence
+    overdue = status.health in ("ok", "waiting") and due is not None and due < times.now() - OVERDUE_AFTER
+    return "overdue" if overdue else status.health
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    status: WorkflowStatus
+    health: str
+    alerts: Sequence[Event] = ()
+    # Why the open alerts could not be read.
+    alerts_error: str | None = None
+
+    @property
+    def error(self) -> str | None:
+        return self.status.problem or self.status.record.error
+
+    @property
+    def firing(self) -> int:
+        return 0 if self.status.record.reset else self.status.record.firing
+
+    def document(self) -> dict[str, Any]:
+        workflow, record = self.status.workflow, self.status.record
+        instants = {
+            "last_occurrence": record.cursor,
+            "last_success": record.last_success,
+            "next_occurrence": self.status.next_occurrence,
+        }
+        return {
+            "ref": self.status.ref,
+            "title": workflow.title if workflow else None,
+            "health": self.health,
+            "error": self.error,
+            "firing": self.firing,
+            "alerts": [alert.document() for alert in self.alerts],
+            "alerts_error": self.alerts_error,
+            **{name: None if at is None else times.format_time(at) for name, at in instants.items()},
+        }
+
+
+async def standings(operations: Operations) -> list[Standing]:
+    """One workflow's unreadable state does not hide the others."""
+
+    async def one(status: WorkflowStatus) -> Standing:
+        try:
+            return Standing(status, health_of(status), await operations.open_alerts(status))
+        except NoemataError as error:
+            return Standing(status, health_of(status), alerts_error=str(error))
+
+    return await asyncio.gather(*map(one, await operations.statuses()))

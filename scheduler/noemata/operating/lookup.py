@@ -1,0 +1,67 @@
+"""Finds the deployed workflow, or the revision, that someone means by a short name."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from noemata.errors import UsageError
+from noemata.jsonfile import did_you_mean
+from noemata.runtime.definitions import Listing
+from noemata.runtime.refs import split_ref, split_scope
+from noemata.store.revisions import Revision
+from noemata.telemetry.history import History
+from noemata.workspace.draft import shared_path
+from noemata.workspace.routes import rooted
+
+LOCAL_SUFFIX = "@local"
+
+
+class UnknownRefError(UsageError):
+    pass
+
+
+def deployed_ref(listing: Listing, name: str) -> str:
+    """A name means the shared workflow if there is one. With `@local` after it, it means this instance's variant."""
+    refs = [*listing.workflows, *listing.invalid]
+    local = {bare: ref for ref in refs for bare, instance in [split_scope(ref)] if instance}
+    found = _among(name, refs) or [local[ref] for ref in _among(name.removesuffix(LOCAL_SUFFIX), list(local))]
+    if len(found) > 1:
+        raise UsageError(f'several workflows have the id "{name}"; name one: {", ".join(found[:10])}')
+    if found:
+        return found[0]
+    if not refs:
+        raise UnknownRefError(f"there is no workflow {name}, because none is deployed; run `noemata publish`")
+    known = refs if "#" in name else [split_ref(ref)[1] for ref in refs]
+    raise UnknownRefError(f"there is no deployed workflow {name}{did_you_mean(name, known)}")
+
+
+async def recorded_ref(listing: Listing, history: History, name: str) -> str:
+    """The runs of a workflow that has been removed are still found by its whole ref."""
+    try:
+        return deployed_ref(listing, name)
+    except UnknownRefError:
+        for ref in matching_refs(name, []):
+            if await history.recent(ref, limit=1):
+                return ref
+        raise
+
+
+def matching_refs(name: str, refs: Sequence[str]) -> list[str]:
+    path, separator, key = unicodedata.normalize("NFC", name).rpartition("#")
+    if not separator:
+        return [ref for ref in refs if ref.endswith(f"#{key}")]
+    path = shared_path(rooted(path.removeprefix("./"), ""))
+    return [path if path in refs else f"{path}#{key}"]
+
+
+def _among(name: str, refs: Sequence[str]) -> list[str]:
+    return [ref for ref in matching_refs(name, refs) if ref in refs]
+
+
+def revision_named(revisions: Sequence[Revision], name: str) -> Revision:
+    """By its id, or by the start of it."""
+    found = [revision for revision in revisions if name and revision.id.startswith(name.lower())]
+    if len(found) > 1:
+        raise UsageError(f'several revisions start with "{name}": {", ".join(each.id for each in found[:10])}')
+    if not found:
+        raise UsageError(f'there is no revision "{name}"; `noemata revisions` lists them')
+    return found[0]
