@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check lint unit integration e2e e2e-kind tools
+.PHONY: demo test check lint unit integration e2e e2e-kind simulate bench tools
 
 demo: $(VENV)/.embedded
 	$(BIN)/noemata demo
@@ -22,6 +22,12 @@ unit: $(VENV)/.test
 
 integration: $(VENV)/.test tools
 	$(BIN)/pytest -q tests/integration
+
+simulate: $(VENV)/.test
+	SEEDS=1000 $(BIN)/pytest -q -n auto tests/unit/simulation/test_chaos.py
+
+bench: $(VENV)/.test tools
+	$(BIN)/python -m benchmarks $(ARGS)
 
 tools:
 	tests/harness/install

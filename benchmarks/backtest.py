@@ -37,5 +37,6 @@ def measure(servers, options):
         (fast, events), (plain, expected) = (asyncio.run(_timed(workspace, last, each)) for each in (True, False))
         assert events == expected
         print(
-            f"backtest, {name}: {fast:.1f} s; one query each {plain:.1f} s; ratio {plain / fast:.1f}; {len(events)} equal events"
+            f"backtest, {name}: {fast:.1f} s; one query each {plain:.1f} s; ratio {plain / fast:.1f}; "
+            f"{len(events)} equal events"
         )

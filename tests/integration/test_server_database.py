@@ -49,3 +49,8 @@ async def test_a_closed_port_is_unreachable():
     url = f"http://127.0.0.1:{free_port()}"
     with pytest.raises(UnreachableError, match=url):
         await ServerDatabase.for_store(ClickHouseConfig(url=url)).query("SELECT 1")
+
+
+async def test_an_error_keeps_its_hint_and_drops_the_echoed_query(server):
+    with pytest.raises(ClickHouseError, match=r"`numbr`\. Maybe you meant.*UNKNOWN_IDENTIFIER"):
+        await server.query("SELECT numbr FROM numbers(1)")

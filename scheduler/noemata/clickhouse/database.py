@@ -31,6 +31,8 @@ class ClickHouseError(NoemataError):
         if not found:
             return cls(f"ClickHouse: {text.strip()}")
         cause = re.sub(r"\s*\((version \d|for url ).*", "", found[2], flags=re.DOTALL).strip()
+        # The echoed query would fill a record's few characters, and push out the hint that follows it.
+        cause = re.sub(r"\.? [Ii]n scope .*?(?=\. Maybe you meant|\. \([A-Z_]+\)$|$)", "", cause, flags=re.DOTALL)
         return cls(f"ClickHouse error {found[1]}: {cause}", int(found[1]))
 
 

@@ -116,10 +116,15 @@ class Operations:
             raise NotRunnableError(status.problem or f"{ref} is disabled")
         # Wrong params are the caller's fault, and must not count as a failed run.
         workflow.plan_for(params)
+        running = run_now(self.scheduling, workflow, listing.revision_of(workflow), params)
+
+        async def run_and_tell() -> RunResult:
+            result = await running
+            await self._tell_owner(ref)
+            return result
+
         # A run must reach its end even if the request that asked for it goes away.
-        result = await asyncio.shield(run_now(self.scheduling, workflow, listing.revision_of(workflow), params))
-        await self._tell_owner(ref)
-        return result
+        return await asyncio.shield(run_and_tell())
 
     async def _tell_owner(self, ref: str) -> None:
         with suppress(CoordinationError):

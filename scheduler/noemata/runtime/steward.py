@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from noemata.coordination.coordinator import CoordinationError
 from noemata.errors import NoemataError, SchemaOutdatedError, describe
 from noemata.evaluation.state import open_alerts
 from noemata.events import Event
@@ -72,7 +73,8 @@ class Steward:
         except Exception as error:
             self._complain(error)
             self._chain.forget()
-            if self._announced:
+            # A coordinator that is down has its own metric, and says nothing about this workflow.
+            if self._announced and not isinstance(error, CoordinationError):
                 self._context.observer.state_loaded(self._chain.ref, firing=0, last_success=None, failing=True)
             return self._now() + RETRY
 

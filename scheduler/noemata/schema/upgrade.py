@@ -17,7 +17,7 @@ from noemata.coordination.connect import coordinator_for
 from noemata.coordination.coordinator import Coordinator
 from noemata.coordination.keeper import KeeperCoordinator
 from noemata.errors import SchemaRefusedError
-from noemata.quoting import readable
+from noemata.quoting import literal, readable
 from noemata.schema.inspection import inspect
 from noemata.schema.plan import Step, plan_steps, record_difference, refuse_unusable
 from noemata.schema.record import SchemaRecord, read_record, write_record
@@ -28,6 +28,8 @@ from noemata.store.remote import RemoteStore
 log = logging.getLogger(__name__)
 
 CLAIM_KEY = "schema-upgrade"
+# INVALID_STATE, from a KeeperMap table.
+_GONE_FROM_KEEPER = 668
 _Result = TypeVar("_Result")
 
 
@@ -44,15 +46,16 @@ class Plan:
 
 
 async def check_schema(config: Config, deployment: str | None = None) -> Report:
-    """Say what an upgrade would do, and raise if it could not. Changes nothing."""
+    """Say what an upgrade would do, and raise if it could not. It leaves everything as it was."""
     needed = SchemaRecord.needed_by(config.file_store, deployment)
     if not needed_tables(config):
         return _nothing_to_do(config, needed)
     async with _upgrader(config, needed) as upgrader:
         plan = await upgrader.feasible_plan()
-        if not plan.descriptions:
+        if not await upgrader.coordination_steps():
             await upgrader.prove_keeper()
-            return _nothing_to_do(config, needed)
+    if not plan.descriptions:
+        return _nothing_to_do(config, needed)
     message = f"`noemata schema upgrade` would {'; '.join(plan.descriptions)}"
     return Report(outcome="needs_upgrade", reason="UpgradeNeeded", message=message, record=needed)
 
@@ -100,10 +103,13 @@ class Upgrader:
         await self._require_grants(steps)
         return Plan(steps, await self._record_change())
 
+    async def coordination_steps(self) -> list[Step]:
+        return await self._steps([coordination_table(self._config)]) if self._config.keeper else []
+
     async def upgrade(self) -> list[str]:
         """The record is written last, so an upgrade that dies at any point is seen as unfinished and replayed."""
         plan = await self.feasible_plan()
-        first = await self._apply(await self._steps([coordination_table(self._config)])) if self._config.keeper else []
+        first = await self._apply(await self.coordination_steps())
         await self.prove_keeper()
         if not plan.descriptions:
             return []
@@ -116,12 +122,29 @@ class Upgrader:
         # Long enough that its length takes two bytes.
         key, value = f"probe:{uuid.uuid4().hex}", uuid.uuid4().hex * 5
         table, row = coordination_table(self._config), msgspec.json.encode([key, value])
-        await self._with_rows_grant(
-            lambda database: database.insert(
-                table.quoted, list(table.columns), row, format="JSONCompactEachRow", settings={"async_insert": 0}
+        try:
+            await self._with_rows_grant(
+                lambda database: database.insert(
+                    table.quoted, list(table.columns), row, format="JSONCompactEachRow", settings={"async_insert": 0}
+                )
             )
-        )
-        if await self._coordinator.take_probe(key) != value.encode():
+        except ClickHouseError as error:
+            if error.code != _GONE_FROM_KEEPER:
+                raise
+            on_cluster = ", on every server" if table.cluster else ""
+            raise KeeperMismatchError(
+                f"Keeper no longer has the data of {table}; restore it, or let every workflow start empty: run "
+                f"DROP TABLE {readable(table.database)}.{readable(table.name)} SYNC{on_cluster}, and upgrade again"
+            ) from None
+        found = None
+        try:
+            found = await self._coordinator.take_probe(key)
+        finally:
+            if found is None:
+                # An operator tries again for ever, and each try would leave a row.
+                with suppress(ClickHouseError):
+                    await self._admin.query(f"ALTER TABLE {table.quoted} DELETE WHERE key = {literal(key)}")
+        if found != value.encode():
             raise KeeperMismatchError(
                 f"a row written to {table} is not in Keeper under {self._coordinator.rows_path}; keeper.hosts must "
                 "be the Keeper that ClickHouse uses, and keeper.path_prefix its keeper_map_path_prefix"

@@ -71,7 +71,7 @@ class Revisions:
         content = await read_current(self._store, path) if revision_id.isalnum() else None
         if content is None:
             known = (path.removeprefix(MANIFESTS).removesuffix(".json") for path in await self._store.paths(MANIFESTS))
-            raise NoemataError(f"there is no revision {revision_id!r}{did_you_mean(revision_id, known)}")
+            raise StoreError(f"there is no revision {revision_id!r}{did_you_mean(revision_id, known)}")
         return _decode(path, content)
 
     async def all(self) -> list[Revision]:
@@ -102,9 +102,7 @@ class Revisions:
         take_over: bool = False,
     ) -> Revision:
         """Publishing what is already current makes no new revision, but stores any content that was lost."""
-        current = await self.current()
-        if managed_by is None and not take_over:
-            _refuse_managed(current)
+        current = await self._replaceable(forced=take_over or managed_by is not None)
         at = self._clock()
         await self._store.keep(files, at)
         hashes = {path: content_hash(files[path]) for path in sorted(files)}
@@ -123,6 +121,17 @@ class Revisions:
         await self.files(revision)
         await self._make_current(revision)
         return revision
+
+    async def _replaceable(self, *, forced: bool) -> Revision | None:
+        try:
+            current = await self.current()
+        except StoreError as error:
+            if forced:
+                return None
+            raise StoreError(f"{error}; to replace the current revision, run `noemata publish --take-over`") from None
+        if not forced:
+            _refuse_managed(current)
+        return current
 
     async def _make_current(self, revision: Revision) -> None:
         await replace(self._store, HEAD_PATH, msgspec.json.encode(_Head(revision.id)), self._clock())

@@ -1,21 +1,24 @@
 import asyncio
 import itertools
 import json
+import re
+import shutil
 
 import pytest
 
 from noemata.clickhouse.server import ServerDatabase
 from noemata.coordination import liveness
 from noemata.coordination.connect import coordinator_for
-from noemata.errors import SchemaOutdatedError, SchemaRefusedError
+from noemata.errors import NoemataError, SchemaOutdatedError, SchemaRefusedError
 from noemata.schema.record import SchemaRecord, read_record, write_record
-from noemata.schema.report import MissingGrantError
+from noemata.schema.report import KeeperMismatchError, MissingGrantError
 from noemata.schema.tables import needed_tables
 from noemata.schema.upgrade import CLAIM_KEY, Upgrader, check_schema, upgrade_schema
 from noemata.store.remote import RemoteStore
 from noemata.wiring.storage import open_backends
 from tests.harness.clickhouse import ClickHouse, password_of
 from tests.harness.processes import eventually
+from tests.harness.zookeeper import ZooKeeper
 
 
 async def gate(config, **options):
@@ -247,3 +250,28 @@ async def test_writes_to_a_cluster_wait_for_a_quorum(backends, remote):
     store = RemoteStore(Watching(), remote(file_store={"cluster": "main"}).file_store, "default")
     await write_record(store, await read_record(store))
     assert seen == ["auto", "auto"]
+
+
+async def test_a_check_finds_the_wrong_keeper_before_an_upgrade_and_leaves_no_row(backends, remote, clickhouse):
+    config = remote(keeper={"path_prefix": "/elsewhere"}, file_store={"run_retention_days": 3})
+    with pytest.raises(KeeperMismatchError):
+        await check_schema(config)
+    assert (
+        clickhouse.rows(f"SELECT key FROM {config.file_store.database}.coordination_default WHERE key LIKE 'probe%'")
+        == []
+    )
+
+
+async def test_a_keeper_that_lost_its_data_is_mended_as_the_error_says(remote, tmp_path):
+    with ZooKeeper(tmp_path / "zk") as keeper, ClickHouse(tmp_path / "ch", keeper) as server:
+        config = remote(clickhouse=server.config(), keeper={"hosts": [keeper.address]})
+        await upgrade_schema(config)
+        keeper.kill()
+        server.kill()
+        shutil.rmtree(keeper.folder / "data")
+        keeper.start()
+        server.start()
+        with pytest.raises(NoemataError, match="DROP TABLE") as raised:
+            await upgrade_schema(config)
+        server.sql(re.search("DROP TABLE .* SYNC", str(raised.value))[0])
+        assert (await upgrade_schema(config)).outcome == "upgraded"

@@ -140,3 +140,10 @@ async def test_local_payloads_expire_and_stay_out_of_git(tmp_path):
     assert list(await store.read([old, young])) == [young]
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     assert subprocess.check_output(["git", "-C", tmp_path, "status", "--porcelain"]) == b""
+
+
+async def test_a_damaged_head_can_be_replaced(store):
+    await replace(store, ".shared/head.json", b'{"revision": "lost"}', NOW)
+    with pytest.raises(NoemataError, match="--take-over"):
+        await Revisions(store).publish({})
+    assert await Revisions(store).publish({}, take_over=True) == await Revisions(store).current()

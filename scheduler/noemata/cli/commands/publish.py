@@ -22,7 +22,7 @@ def publish(
         bool, typer.Option("--allow-empty", help="Publish a draft with no files, which removes every workflow.")
     ] = False,
     take_over: Annotated[
-        bool, typer.Option("--take-over", help="Replace a revision that an operator managed and no longer does.")
+        bool, typer.Option("--take-over", help="Replace a revision that is damaged, or that an operator managed.")
     ] = False,
     output: OutputOption = Output.TEXT,
 ) -> None:
