@@ -20,6 +20,7 @@ async def test_someone_on_call_finds_an_alert_triggers_a_workflow_and_is_kept_ou
 
         await expect(page.locator("article.firing").first).to_contain_text("checkout fails")
         await expect(page.locator("article.unhealthy")).to_contain_text("refunds")
+        await expect(page.locator("article.unhealthy")).not_to_contain_text("_time_start")
         await expect(page.locator("main")).not_to_contain_text("Stock")
         await page.get_by_role("link", name="Error rate over 5%").click()
         await expect(page.locator("#chart svg .firing rect")).to_have_count(1)

@@ -37,7 +37,7 @@ def test_guessing_is_stopped_for_a_minute(kind, attempt):
 def test_an_alert_that_is_never_committed_is_not_resent_for_ever():
     ledger, committed, stray = Ledger(), firing("committed"), firing("stray")
     ledger.hold(REF, [committed], at=0)
-    for event in (stray, firing("committed", id="from a run with params")):
+    for event in (stray, firing("committed", id="found again")):
         ledger.note(event, at=10)
     ledger.sweep(20, 0, left_before=20, emitted_before=5, forget_before=0)
     assert (ledger.is_open(committed), ledger.is_open(stray)) == (True, True)
