@@ -14,6 +14,8 @@ _EQUALITIES = [
     re.compile(rf"(?P<operand>{_OPERAND})=(?P<constant>{_CONSTANT})"),
     re.compile(rf"(?P<constant>{_CONSTANT})=(?P<operand>{_OPERAND})"),
 ]
+# ClickHouse turns several equalities into IN, which compares floats by their bits, so that -0 is no longer 0.
+_ZERO_OR_NAN = re.compile(r"(CAST\s*\(\s*)?'?[-+ ]*([0.]+(e[-+]?\d+)?|nan)('|$)", re.IGNORECASE)
 # Beside any of these, a top-level AND may not be the outermost operator.
 _LOOSER_THAN_AND = frozenset({"OR", "BETWEEN", "CASE", "SELECT", "WITH", "AS", "?", "->"})
 
@@ -53,7 +55,8 @@ def as_equality(condition: Snippet) -> Equality | None:
     letters = "".join(map(_letter, tokens))
     for pattern in _EQUALITIES:
         if found := pattern.fullmatch(letters):
-            return Equality(join(tokens[slice(*found.span("operand"))]), join(tokens[slice(*found.span("constant"))]))
+            operand, constant = (join(tokens[slice(*found.span(part))]) for part in ("operand", "constant"))
+            return None if _ZERO_OR_NAN.match(constant) else Equality(operand, constant)
     return None
 
 

@@ -48,6 +48,7 @@ _AGGREGATE = re.compile(
     r"|corr(?:Matrix|Stable)?|bit_(?:and|or|xor)|std|(?:array|array_concat|string)_agg|aggThrow|analysisOfVariance"
     r"|anova|boundingRatio|categoricalInformationValue|contingency|entropy|estimateCompressionRatio|flameGraph"
     r"|histogram|intervalLengthSum|kolmogorovSmirnovTest|largestTriangleThreeBuckets|lttb|mannWhitneyUTest|meanZTest"
+    r"|arbitrary|bool_(?:and|or)|bitwise_\w+_agg|regr\w+|gini|mergedJSONPatch|hierarchicalKMeans|timeSeries\w+KMasks"
     r"|rankCorr|retention|simpleLinearRegression|singleValueOrNull|sparkbar|theilsU|welchTTest|windowFunnel)"
     r"(?:ArgMax|ArgMin|Array|Distinct|ForEach|If|Map|Merge|OrDefault|OrNull|Resample|SimpleState|State|Tuple)*",
     re.IGNORECASE,

@@ -44,9 +44,9 @@ def shared_sql(read: Read, scans: Sequence[Scan], values: Sequence[str], choices
     met = (" AND ".join(f"any({operand}) = {constant}" for operand, constant in choice) for choice in choices)
     flags = ", ".join(f"ifNull({condition}, 0)" for condition in met)
     positions = f"arrayFilter((_position, _met) -> _met, range({len(choices)}), [{flags}])"
-    # Inside a tuple, the operands cannot be selected bare, just as they cannot when a member runs alone.
-    key = f"tuple({', '.join(equality.operand for equality in choices[0])})"
-    return _aggregation(read, scalars, [*values, positions], [either], [key], limit)
+    # Wrapped, so that a member cannot select an operand bare, just as it cannot when it runs alone.
+    keys = [f"identity({equality.operand})" for equality in choices[0]]
+    return _aggregation(read, scalars, [*values, positions], [either], keys, limit)
 
 
 def windows_sql(read: Read, step: Millis, count: int, limit: int) -> str:

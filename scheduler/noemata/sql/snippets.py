@@ -91,7 +91,7 @@ def _inspect(tokens: list[Token], *, is_query: bool) -> Snippet:
                 entangles |= token.keyword == "OVER" or (token.keyword == "AS" and inside.function != "CAST")
     if len(stack) > 1:
         raise SqlError(f"a bracket is never closed: {stack[-1].closer} is missing")
-    if is_query and len(tokens) > 2 and tokens[-2].keyword == "FORMAT" and tokens[-1].text[0].isupper():
+    if is_query and padded[-3].keyword == "FORMAT" and tokens[-1].name and tokens[-1].keyword not in _AFTER_A_COLUMN:
         raise SqlError("leave out the FORMAT clause: the scheduler chooses the format")
     unbound = any(token.kind == "placeholder" for token in tokens)
     return Snippet(join(tokens), frozenset(names), unbound, aggregates, entangles, selects_all)

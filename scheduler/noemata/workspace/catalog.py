@@ -23,8 +23,8 @@ from noemata.workspace.workflow import Workflow
 
 __all__ = ["Catalog", "Problem", "build_catalog"]
 
-# An id names a folder of state, and ends a ref.
-_ID = re.compile(r"\w([\w .@+-]{0,126}\w)?")
+# An id names a folder of state, and ends a ref. It has no @, with which the scheduler scopes a local workflow's ref.
+_ID = re.compile(r"\w([\w .+-]{0,126}\w)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ class _Entry:
 
     def resolve(self, templates: Templates) -> Workflow:
         if not _ID.fullmatch(self._key):
-            raise self._invalid("", "an id is up to 128 letters, digits and _, with spaces and . @ + - only between")
+            raise self._invalid("", "an id is up to 128 letters, digits and _, with spaces and . + - only between")
         if not isinstance(self._written, dict):
             raise self._invalid("", "write an object, in { }; this file maps ids to definitions")
         if "use" in self._written:

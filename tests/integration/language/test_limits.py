@@ -1,0 +1,126 @@
+"""Workflow queries are read-only and bounded, on a server and on embedded ClickHouse."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from noemata.errors import NoemataError
+from noemata.evaluation.evaluation import Evaluation
+from noemata.queries import executor
+from noemata.queries.ports import Caller, Usage
+from noemata.queries.results import COLUMNS_FORMAT
+from noemata.sql import functions
+from tests.harness.processes import eventually
+from tests.harness.workflows import REF, at, frame, query, threshold, workflow_of
+
+both_engines = pytest.mark.parametrize("lab", ["server", "embedded"], indirect=True)
+ENDLESS = frame({"from": {"sql": "SELECT sipHash64(number) AS Value FROM numbers(10000000000000)"}})
+
+
+async def running(lab):
+    return int(await lab.sql(f"SELECT count() FROM system.processes WHERE Settings['log_comment'] = '{REF}'"))
+
+
+@both_engines
+@pytest.mark.parametrize("sql", ["INSERT INTO t (Zone) SELECT 'x'", "DROP TABLE t"])
+async def test_clickhouse_itself_refuses_a_write(lab, sql):
+    caller = Caller(REF, None, asyncio.get_running_loop().time() + 120, Usage())
+    with pytest.raises(NoemataError, match=r"readonly|privileges"):
+        await lab.runner.executor.send(sql, COLUMNS_FORMAT, [caller], caller.deadline)
+    assert await lab.sql("SELECT count() FROM t") == b"0\n"
+
+
+@pytest.mark.parametrize("lab", ["embedded"], indirect=True)
+async def test_embedded_clickhouse_takes_no_file_for_a_table(lab, tmp_path):
+    (tmp_path / "mine.csv").write_text("1\n")
+    result = await lab.run(workflow_of(query("q", f"SELECT * FROM '{tmp_path}/mine.csv'")), 0)
+    assert "cannot read a file" in str(result.error)
+
+
+@pytest.mark.parametrize("lab", ["embedded"], indirect=True)
+async def test_a_second_process_is_told_that_the_folder_is_in_use(lab, tmp_path):
+    program = (
+        "import asyncio, pathlib, sys; from noemata.clickhouse.embedded import EmbeddedDatabase;"
+        "asyncio.run(EmbeddedDatabase(pathlib.Path(sys.argv[1])).query('SELECT 1'))"
+    )
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "clickhouse"], capture_output=True, text=True)
+    assert "only one process can use at a time" in done.stderr
+
+
+@both_engines
+async def test_every_table_function_has_been_judged(lab):
+    names = (await lab.sql("SELECT name FROM system.table_functions")).decode().split()
+    unjudged = {
+        name
+        for name in names
+        if name.lower() not in functions.READING_TABLE_FUNCTIONS and not functions.reaches_outside(name)
+    }
+    # These stay inside ClickHouse. They are refused after FROM all the same, as anything unknown is.
+    harmless = ("mergeTree", "timeSeries", "prometheus", "fuzz", "SQLStandard", "input", "loop", "primes", "viewIf")
+    assert {name for name in unjudged if not name.startswith((*harmless, "obfuscate", "traceView"))} == set()
+
+
+@both_engines
+async def test_a_query_past_its_budget_stops_in_clickhouse_too(lab):
+    evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
+    with pytest.raises(NoemataError, match="budget"):
+        await evaluation.advance(lab.runner, nonce="n", timeout=0.3)
+    assert (evaluation.usage.queries, evaluation.usage.window_start) == (1, at(-1))
+
+    async def stopped():
+        return not await running(lab)
+
+    await eventually(stopped, "the query to stop")
+
+
+async def test_a_cancelled_run_stops_its_query_which_carries_its_ref(lab):
+    evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
+    task = asyncio.create_task(evaluation.advance(lab.runner, nonce="n", timeout=3600))
+    await eventually(lambda: running(lab), "the query to start")
+    task.cancel()
+
+    async def stopped():
+        return not await running(lab)
+
+    await eventually(stopped, "the query to stop")
+
+
+@both_engines
+async def test_a_workflow_can_lower_the_deployments_limits_but_not_raise_them(lab):
+    runner = lab.runner_with(limits={"max_threads": 2, "max_memory": "1GiB"})
+    names = ("max_threads", "max_memory_usage", "max_bytes_to_read")
+    step = query("q", "SELECT " + ", ".join(f"getSetting('{name}') AS {name}" for name in names))
+    emit = {"@action/emit": {"from": "q", "key": list(names)}}
+    limits = {"max_threads": 1, "max_memory": "9GiB", "max_bytes_to_read": "1MB"}
+    [event] = (await lab.run(workflow_of([step, emit], limits=limits), 0, runner=runner)).events
+    assert [int(value) for value in event.group.values()] == [1, 2**30, 10**6]
+    result = await lab.run(workflow_of(threshold(), ENDLESS, limits=limits), 0)
+    assert "TOO_MANY_BYTES" in str(result.error)
+
+
+async def test_a_steps_rows_are_limited(lab, monkeypatch):
+    monkeypatch.setattr(executor, "MAX_RESULT_ROWS", 1000)
+    assert (await lab.run(workflow_of(query("q", "SELECT * FROM numbers(1000)")), 0)).usage.rows == 1000
+    result = await lab.run(workflow_of(query("q", "SELECT * FROM numbers(10000000000000)")), 0)
+    assert "more than the limit of 1,000 rows" in str(result.error)
+
+
+async def test_queries_wait_their_turn_for_a_slot(lab):
+    inner, busy, most, order = lab.database.query, 0, 0, []
+
+    async def counting(sql, **options):
+        nonlocal busy, most
+        busy += 1
+        most = max(most, busy)
+        order.append(int(sql.split("SELECT 100")[1][0]))
+        try:
+            return await inner(sql, **options)
+        finally:
+            busy -= 1
+
+    lab.database.query = counting
+    runner = lab.runner_with(concurrency=2)
+    await asyncio.gather(*(lab.run(workflow_of(query("q", f"SELECT 100{n}")), 0, runner=runner) for n in range(8)))
+    assert (most, order) == (2, list(range(8)))
