@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from noemata.workspace.routes import AmbiguousRouteError, Match, rooted
 from noemata.workspace.templates import Expansion, Templates
 from noemata.workspace.workflow import Workflow
 
-__all__ = ["Catalog", "Problem", "build_catalog"]
+__all__ = ["Catalog", "Problem", "build_catalog", "matching_refs"]
 
 # An id names a folder of state, and ends a ref. It has no @, with which the scheduler scopes a local workflow's ref.
 _ID = re.compile(r"\w([\w .+-]{0,126}\w)?")
@@ -38,23 +38,26 @@ class Catalog:
 
     def find(self, name: str) -> Workflow:
         """By its ref, with or without `@frames/`, or by an id that only one workflow has."""
-        path, separator, key = unicodedata.normalize("NFC", name).rpartition("#")
         refs = [*self.workflows, *self.invalid]
-        if separator:
-            path = shared_path(rooted(path.removeprefix("./"), ""))
-            candidates = [path if path in self.invalid else f"{path}#{key}"]
-        else:
-            candidates = [ref for ref in refs if ref.endswith(f"#{key}")]
+        candidates = matching_refs(name, refs)
         if len(candidates) > 1:
-            raise UsageError(f'several workflows have the id "{key}"; name one: {", ".join(candidates[:10])}')
+            raise UsageError(f'several workflows have the id "{name}"; name one: {", ".join(candidates[:10])}')
         for ref in candidates:
             if ref in self.invalid:
                 raise NoemataError(self.invalid[ref])
-            if ref in self.workflows:
-                return self.workflows[ref]
-        known = refs if separator else [ref.rpartition("#")[2] for ref in refs]
+            return self.workflows[ref]
+        known = refs if "#" in name else [ref.rpartition("#")[2] for ref in refs]
         unread = "".join(f"\n{message}" for ref, message in self.invalid.items() if "#" not in ref)
         raise UsageError(f"there is no workflow {name}{did_you_mean(name, known)}{unread}")
+
+
+def matching_refs(name: str, refs: Iterable[str]) -> list[str]:
+    """Those that a ref, a ref without `@frames/`, or an id alone stands for. A ref also matches its file's path."""
+    path, separator, key = unicodedata.normalize("NFC", name).rpartition("#")
+    if not separator:
+        return [ref for ref in refs if ref.endswith(f"#{key}")]
+    path = shared_path(rooted(path.removeprefix("./"), ""))
+    return [ref for ref in refs if ref in (path, f"{path}#{key}")]
 
 
 def build_catalog(files: Mapping[str, bytes]) -> Catalog:

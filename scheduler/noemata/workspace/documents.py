@@ -36,7 +36,7 @@ def read_documents(files: Mapping[str, bytes]) -> dict[str, Document]:
             continue
         document = documents.setdefault(shared_path(path), Document(shared_path(path)))
         try:
-            content = _parse(path, files[path])
+            content = parse_document(path, files[path])
         except InvalidError as error:
             document.problems += error.problems
             continue
@@ -47,7 +47,7 @@ def read_documents(files: Mapping[str, bytes]) -> dict[str, Document]:
     return documents
 
 
-def _parse(path: str, data: bytes) -> dict[str, Any]:
+def parse_document(path: str, data: bytes) -> dict[str, Any]:
     segments = path.split("/")
     if segments[0] != ROOT or {"", ".", "..", ".shared"} & set(segments) or re.search(r"[#\\\x00-\x1f]", path):
         raise invalid(path, "", f"a path starts with {ROOT}/, and has no #, \\, .., .shared or control character")

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from noemata.access import ACCESS_FILE
@@ -19,9 +19,17 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 
 def read_draft(root: Path) -> dict[str, bytes]:
     """Each file's content by its path, which starts with `@frames/`. Local files are among them."""
+    return _read(root, belongs_to_draft)
+
+
+def read_tests(root: Path) -> dict[str, bytes]:
+    return _read(root, lambda path: path.endswith(TESTS))
+
+
+def _read(root: Path, wanted: Callable[[str], bool]) -> dict[str, bytes]:
     files = {}
     for path, entry in _walk(root):
-        if belongs_to_draft(path):
+        if wanted(path):
             try:
                 with Path(entry).open("rb") as file:
                     # One byte more than the limit is enough for the catalog to refuse the file.
