@@ -42,6 +42,16 @@ NO_RECORD = Record(format=FORMAT)
 _DECODER = msgspec.json.Decoder(Record)
 
 
+def decode_record(key: str, value: bytes | None) -> Record:
+    try:
+        record = NO_RECORD if value is None else _DECODER.decode(value)
+    except msgspec.DecodeError as error:
+        raise NoemataError(f"the record {key} is corrupt ({error}); delete it to start anew") from None
+    if record.format != FORMAT:
+        raise NoemataError(f"the record {key} has format {record.format}, which only a newer Noemata reads")
+    return record
+
+
 @dataclass(frozen=True, slots=True)
 class Storage:
     coordinator: Coordinator
@@ -71,7 +81,7 @@ class Chain:
     async def record(self) -> Record:
         if self._record is None:
             entry = await self.storage.coordinator.get(self._key)
-            self._record, self._entry = self._decode(entry), entry
+            self._record, self._entry = decode_record(self._key, entry.value if entry else None), entry
         return self._record
 
     async def patient_record(self) -> Record:
@@ -109,12 +119,3 @@ class Chain:
         return msgspec.structs.replace(
             record, payload=None, nonce=self.storage.unique(), reset=False, missing_since=None, firing=0
         )
-
-    def _decode(self, entry: Entry | None) -> Record:
-        try:
-            record = NO_RECORD if entry is None else _DECODER.decode(entry.value)
-        except msgspec.DecodeError as error:
-            raise NoemataError(f"the record {self._key} is corrupt ({error}); delete it to start anew") from None
-        if record.format != FORMAT:
-            raise NoemataError(f"the record {self._key} has format {record.format}, which only a newer Noemata reads")
-        return record

@@ -4,9 +4,10 @@ Everything is read from storage, past the scheduler's cache, so every replica gi
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -15,17 +16,20 @@ from noemata.errors import NoemataError
 from noemata.evaluation.state import open_alerts
 from noemata.events import Event
 from noemata.jsonfile import did_you_mean
-from noemata.runtime.chain import NO_RECORD, Chain, Record, Storage
+from noemata.runtime.chain import NO_RECORD, Chain, Record, Storage, decode_record
 from noemata.runtime.context import Context
 from noemata.runtime.definitions import Definitions, Listing
 from noemata.runtime.notices import Notices
-from noemata.runtime.refs import split_ref
+from noemata.runtime.refs import record_key, split_ref
 from noemata.runtime.run import RunResult
 from noemata.runtime.trigger import run_now
 from noemata.store.revisions import Revisions
-from noemata.times import Millis
+from noemata.times import MINUTE, Millis, now
 from noemata.workspace.workflow import Workflow
 
+Health = Literal["ok", "waiting", "overdue", "failing", "invalid", "disabled"]
+# Longer than a handover, and than the lag of a busy scheduler.
+OVERDUE_AFTER = 2 * MINUTE
 _RESET_ATTEMPTS = 20
 
 
@@ -52,19 +56,31 @@ class WorkflowStatus:
         return schedule.next_after(self.record.cursor) if schedule and self.record.cursor is not None else None
 
     @property
-    def health(self) -> str:
-        """`invalid`, `disabled`, `failing`, `waiting` (for its first success) or `ok`. Firing is no ill health."""
+    def health(self) -> Health:
+        """`waiting` is for a first success. Firing is no ill health."""
         if self.workflow is None:
             return "invalid"
         if not self.workflow.enabled:
             return "disabled"
-        return "failing" if self.record.error else "waiting" if self.record.last_success is None else "ok"
+        if self.record.error:
+            return "failing"
+        # A record cannot say that its scheduler has stopped, but its next occurrence can.
+        if (due := self.next_occurrence) is not None and due < now() - OVERDUE_AFTER:
+            return "overdue"
+        return "waiting" if self.record.last_success is None else "ok"
 
 
 class Operations:
     """`scheduling` is set while this process schedules, which is what a trigger needs."""
 
-    def __init__(self, revisions: Revisions, definitions: Definitions, storage: Storage) -> None:
+    def __init__(
+        self,
+        revisions: Revisions,
+        definitions: Definitions,
+        storage: Storage,
+        all_records: Callable[[], Awaitable[Mapping[str, bytes]]] | None = None,
+    ) -> None:
+        self._all_records = all_records
         self.revisions = revisions
         self.scheduling: Context | None = None
         self._definitions = definitions
@@ -75,13 +91,19 @@ class Operations:
 
     async def statuses(self) -> list[WorkflowStatus]:
         listing = await self.listing()
-        return await self._statuses(listing, sorted({*listing.workflows, *listing.invalid}))
+        refs = sorted({*listing.workflows, *listing.invalid})
+        if self._all_records:
+            by_key = await self._all_records()
+            values = [by_key.get(record_key(ref)) for ref in refs]
+        else:
+            values = await asyncio.gather(*map(self._value, refs))
+        return [_status(listing, ref, value) for ref, value in zip(refs, values, strict=True)]
 
     async def status(self, ref: str) -> WorkflowStatus:
         listing = await self.listing()
         if ref not in listing.workflows and ref not in listing.invalid:
             raise UnknownWorkflowError(f"there is no workflow {ref}{did_you_mean(ref, listing.workflows)}")
-        return (await self._statuses(listing, [ref]))[0]
+        return _status(listing, ref, await self._value(ref))
 
     async def state(self, status: WorkflowStatus) -> bytes | None:
         """The committed state. None when it is empty, expired or reset."""
@@ -130,9 +152,15 @@ class Operations:
         with suppress(CoordinationError):
             await Notices(self._storage.coordinator).post(ref)
 
-    async def _statuses(self, listing: Listing, refs: Iterable[str]) -> list[WorkflowStatus]:
-        async def one(ref: str) -> WorkflowStatus:
-            record = await Chain(ref, self._storage).record() if split_ref(ref)[1] else NO_RECORD
-            return WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record)
+    async def _value(self, ref: str) -> bytes | None:
+        entry = await self._storage.coordinator.get(record_key(ref)) if split_ref(ref)[1] else None
+        return entry.value if entry else None
 
-        return await asyncio.gather(*map(one, refs))
+
+def _status(listing: Listing, ref: str, value: bytes | None) -> WorkflowStatus:
+    """One unreadable record must not hide the other workflows."""
+    try:
+        record = decode_record(record_key(ref), value)
+    except NoemataError as error:
+        record = replace(NO_RECORD, error=str(error))
+    return WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record)

@@ -8,9 +8,9 @@ from noemata import times
 from noemata.detectors.base import Verdict
 from noemata.events import Kind, Reason, Severity
 from noemata.runs import Outcome, Trigger
+from noemata.runtime.operations import Health
 
 MAX_PAGE = 1000
-Health = Literal["ok", "waiting", "overdue", "failing", "invalid", "disabled"]
 Show = Literal["all", "firing", "unhealthy", "quiet", "disabled"]
 
 

@@ -31,13 +31,6 @@ def _relative(instant: times.Millis) -> str:
     return "now" if abs(age) < times.SECOND else f"{_roughly(age)} ago" if age > 0 else f"in {_roughly(-age)}"
 
 
-def _brief(error: str) -> str:
-    """Without the query that ClickHouse echoes, which the page shows anyway, but with its suggestion."""
-    return re.sub(
-        r"\.? [Ii]n scope (WITH|SELECT) .*?(?=\. Maybe you meant| \([A-Z_]+\)$|$)", "", error, flags=re.DOTALL
-    )
-
-
 def _value(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
@@ -57,7 +50,6 @@ _TEMPLATES.filters |= {
     "rfc3339": times.format_time,
     "clock": lambda instant: times.to_datetime(instant).strftime("%b %d %H:%M:%S"),
     "relative": _relative,
-    "brief": _brief,
     "value": _value,
     "seconds": lambda seconds: f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s",
     "pretty": lambda document: json.dumps(document, indent=2, ensure_ascii=False),

@@ -14,10 +14,9 @@ from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.queries.runner import QueryRunner
 from noemata.runtime.definitions import Listing
-from noemata.runtime.operations import Operations, WorkflowStatus
+from noemata.runtime.operations import Operations
 from noemata.server.documents import Credentials, Login
 from noemata.server.login import Logins
-from noemata.server.records import statuses_from_table
 from noemata.server.replays import Replays
 from noemata.server.sessions import Sessions
 from noemata.telemetry.history import open_history
@@ -62,11 +61,6 @@ class Site:
         token, session = await self.sessions.open(user)
         log.info("login.opened", extra={"user": user, "address": request.remote})
         return Login(token=token, user=user, expires_at=session.expires_at)
-
-    async def statuses(self) -> list[WorkflowStatus]:
-        if self.config.keeper and self._database:
-            return await statuses_from_table(self.config, self._database, await self.operations.listing())
-        return await self.operations.statuses()
 
     async def published_rules(self, listing: Listing) -> AccessRules:
         """A revision never changes, so its rules are read once."""

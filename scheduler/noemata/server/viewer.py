@@ -5,16 +5,15 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from noemata import times
 from noemata.access import AccessRules, Rights
 from noemata.errors import NoemataError
 from noemata.evaluation.state import describe_state
 from noemata.events import Event
-from noemata.runtime.operations import NotRunnableError, UnknownWorkflowError, WorkflowStatus
+from noemata.runtime.operations import Health, NotRunnableError, UnknownWorkflowError, WorkflowStatus
 from noemata.runtime.refs import split_ref, split_scope
 from noemata.runtime.trigger import BusyError
 from noemata.server import documents
-from noemata.server.documents import MAX_PAGE, Health, Show
+from noemata.server.documents import MAX_PAGE, Show
 from noemata.server.refusals import RequestError
 from noemata.server.replays import schedule_in_words, sql_of
 from noemata.server.site import Site, Visitor
@@ -23,8 +22,6 @@ from noemata.workspace.draft import is_local
 log = logging.getLogger(__name__)
 
 FIRST_ALERTS = 5
-# Longer than a handover, and than the lag of a busy scheduler.
-OVERDUE_AFTER = 2 * times.MINUTE
 _SEVERITY_ORDER = {"critical": 0, "warning": 1, "info": 2}
 _HEALTHS: dict[Health, Show] = {
     "failing": "unhealthy",
@@ -43,14 +40,14 @@ class Viewer:
         self._user = visitor.user
 
     async def workflows(self, query: documents.ListQuery) -> documents.Workflows:
-        statuses = await self._site.statuses()
+        statuses = await self._operations.statuses()
         revision, rights_to = await self._rights()
         readable = [status for status in statuses if rights_to(status.ref).read]
-        words, now = query.search.casefold().split(), times.now()
+        words = query.search.casefold().split()
         groups: dict[Show, list[WorkflowStatus]] = {show: [] for show in ("firing", *_HEALTHS.values(), "all")}
         for status in readable:
             if all(word in f"{status.ref} {_title(status)}".casefold() for word in words):
-                show = _HEALTHS[_health(status, now)]
+                show = _HEALTHS[status.health]
                 if status.record.firing:
                     groups["firing"].append(status)
                 if not (status.record.firing and show == "quiet"):
@@ -148,7 +145,7 @@ class Viewer:
         summary = documents.Workflow(
             ref=status.ref,
             title=_title(status),
-            health=_health(status, times.now()),
+            health=status.health,
             error=status.problem or record.error,
             schedule=schedule_in_words(workflow.schedule) if workflow else None,
             running=record.token is not None,
@@ -171,12 +168,6 @@ class Viewer:
 
 def _title(status: WorkflowStatus) -> str:
     return status.workflow.title if status.workflow else status.ref.rpartition("/")[2]
-
-
-def _health(status: WorkflowStatus, now: times.Millis) -> Health:
-    health = next(known for known in _HEALTHS if known == status.health)
-    due = status.next_occurrence
-    return "overdue" if health in ("ok", "waiting") and due is not None and due < now - OVERDUE_AFTER else health
 
 
 def _urgency(workflow: documents.Workflow) -> tuple[bool, int]:

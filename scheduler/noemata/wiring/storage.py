@@ -4,13 +4,15 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from noemata import times
 from noemata.clickhouse.database import Database
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.coordination.connect import coordinator_for
-from noemata.coordination.coordinator import Coordinator
+from noemata.coordination.coordinator import RECORD_PREFIX, Coordinator
+from noemata.coordination.table import select_values
 from noemata.disk import keep_out_of_git, read_if_present, write_durably
 from noemata.errors import UsageError
 from noemata.runtime.chain import Storage
@@ -53,7 +55,11 @@ class Backends:
         return Definitions(Revisions(store), selection, draft)
 
     def operations(self) -> Operations:
-        return Operations(Revisions(self.store), self.definitions(self.store), self.storage(self.store))
+        config, all_records = self.config, None
+        if config.keeper and self.database:
+            place = config.file_store.database, config.namespace
+            all_records = partial(select_values, self.database, *place, RECORD_PREFIX)
+        return Operations(Revisions(self.store), self.definitions(self.store), self.storage(self.store), all_records)
 
 
 @asynccontextmanager
