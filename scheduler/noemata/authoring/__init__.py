@@ -1,0 +1,1 @@
+"""What an author of workflows uses: set-up, rule tests, and reports for people and for CI."""

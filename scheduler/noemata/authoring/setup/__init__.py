@@ -1,0 +1,1 @@
+"""`init` and `config`: the questions, and the files that they leave."""

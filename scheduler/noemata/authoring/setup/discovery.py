@@ -1,0 +1,67 @@
+"""What set-up learns from ClickHouse, so that it can offer the right defaults."""
+
+import asyncio
+from dataclasses import dataclass
+
+import msgspec
+
+from noemata.authoring.setup.starters import STARTER_TABLES
+from noemata.clickhouse.connect import data_database
+from noemata.clickhouse.database import (
+    ACCESS_DENIED,
+    UNKNOWN_DATABASE,
+    UNKNOWN_TABLE,
+    ClickHouseError,
+    UnreachableError,
+)
+from noemata.clickhouse.server import ServerDatabase
+from noemata.config import Config
+from noemata.quoting import literal
+from noemata.schema.record import SchemaRecord, read_record
+from noemata.store.revisions import Revisions
+from noemata.wiring.storage import open_backends
+
+PATIENCE_SECONDS = 20
+
+
+async def find_tables(config: Config) -> dict[str, list[str]]:
+    """Every database that the server's identity can see, with the OpenTelemetry tables in it."""
+    database = ServerDatabase.for_store(config.clickhouse) if config.clickhouse.url else data_database(config)
+    names = ", ".join(map(literal, STARTER_TABLES))
+    sql = (
+        "SELECT name, [] FROM system.databases UNION ALL "
+        f"SELECT database, arraySort(groupArray(name)) FROM system.tables WHERE name IN ({names}) GROUP BY database"
+    )
+    try:
+        reply = await asyncio.wait_for(database.query(sql, format="JSONCompactEachRow"), PATIENCE_SECONDS)
+    except TimeoutError:
+        raise UnreachableError(f"ClickHouse did not answer within {PATIENCE_SECONDS}s") from None
+    finally:
+        await database.close()
+    return dict(sorted(msgspec.json.Decoder(tuple[str, list[str]]).decode_lines(reply)))
+
+
+async def log_in_as_admin(config: Config) -> None:
+    database = ServerDatabase.for_admin(config.clickhouse)
+    try:
+        await database.query("SELECT 1")
+    finally:
+        await database.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    """What the file store holds already."""
+
+    record: SchemaRecord | None = None
+    published: bool = False
+
+
+async def find_deployment(config: Config) -> Deployment:
+    async with open_backends(config) as backends:
+        try:
+            return Deployment(await read_record(backends.store), await Revisions(backends.store).head() is not None)
+        except ClickHouseError as error:
+            if error.code in (UNKNOWN_DATABASE, UNKNOWN_TABLE, ACCESS_DENIED):
+                return Deployment()
+            raise

@@ -1,0 +1,39 @@
+"""What `test` and `validate` share for CI, and the saving of a report."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from noemata.authoring.ci import Annotator
+from noemata.cli.common import Output, config_of, config_path
+from noemata.config import Config
+from noemata.config.loading import config_from
+from noemata.errors import UsageError
+from noemata.workspace.draft import ROOT
+from noemata.workspace.problems import Problem
+
+JunitOption = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML here.")]
+GithubOption = Annotated[bool, typer.Option("--github", help="Also print annotations for GitHub Actions.")]
+
+
+def offline_config(ctx: typer.Context) -> Config:
+    """A repository whose files an operator deploys has `@frames/` and no config."""
+    path = config_path(ctx)
+    return config_from({}, path) if (path.parent / ROOT).is_dir() and not path.exists() else config_of(ctx)
+
+
+def save_report(flag: str, path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"{flag}: cannot write {path}: {error.strerror}") from None
+
+
+def print_annotations(annotator: Annotator, level: str, problems: Iterable[Problem], output: Output) -> None:
+    """GitHub reads both streams, and standard output stays JSON when it is meant to be."""
+    for problem in problems:
+        print(annotator.annotation(level, problem), file=sys.stderr if output is Output.JSONL else sys.stdout)
