@@ -1,11 +1,16 @@
 """noemata backtest"""
 
 import asyncio
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from noemata import times
+from noemata.authoring.backtest_page import backtest_page
+from noemata.authoring.backtest_summary import Summary
+from noemata.cli.backtesting import progress, timeline_lines
 from noemata.cli.common import Output, OutputOption, config_of, print_error, time_option
 from noemata.cli.evaluating import (
     ParamOption,
@@ -17,8 +22,10 @@ from noemata.cli.evaluating import (
     print_event,
     print_note,
 )
+from noemata.cli.reporting import save_report
 from noemata.clickhouse.database import ClickHouseError
 from noemata.errors import NoemataError
+from noemata.evaluation.backtest import Occurrence, count_occurrences
 from noemata.evaluation.backtest import backtest as replay
 
 app = typer.Typer(add_completion=False)
@@ -35,34 +42,48 @@ def backtest(
     last: Annotated[str, typer.Option("--to", help="The last window's end.")] = "now",
     param: ParamOption = None,
     prefetch: Annotated[bool, typer.Option(help="Read many of a threshold's windows in one query.")] = True,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a self-contained chart here.")] = None,
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Show the events that a workflow would have emitted. Nothing is stored or delivered."""
     config, now, params = config_of(ctx), times.now(), parse_params(param)
     start, end = time_option("--from", first, now), time_option("--to", last, now)
     workflow = draft_workflow(config, ref)
+    total = count_occurrences(workflow, start, end)
 
-    async def show() -> int:
-        occurrences = events = failures = refusals = 0
-        failing, warned = False, set[str]()
+    async def show() -> Summary:
         async with open_runner(config) as runner:
-            async for occurrence in replay(workflow, runner, first=start, last=end, params=params, prefetch=prefetch):
-                occurrences, events = occurrences + 1, events + len(occurrence.events)
-                for event in occurrence.events:
-                    print_event(event, output)
-                for message in sorted(set(occurrence.template_errors) - warned):
-                    print_note(f"warning: {message}")
-                warned.update(occurrence.template_errors)
-                if occurrence.error and not failing:
-                    print_error(f"{times.format_time(occurrence.time_end)}: {occurrence.error}")
-                failing = occurrence.error is not None
-                failures += failing
-                refusals = refusals + 1 if isinstance(occurrence.error, ClickHouseError) else 0
-                if refusals == MAX_REFUSALS:
-                    raise NoemataError(f"stopped, because ClickHouse refused {MAX_REFUSALS} occurrences in a row")
-        failed = f", {failures:,} failed" if failures else ""
-        print_note(f"{counted(events, 'event')} from {counted(occurrences, 'occurrence')}{failed}")
-        return failures
+            occurrences = replay(workflow, runner, first=start, last=end, params=params, prefetch=prefetch)
+            return await _follow(occurrences, total, output)
 
-    if asyncio.run(show()):
+    summary = asyncio.run(show())
+    if output is Output.TEXT:
+        for line in timeline_lines(summary):
+            print(line, flush=True)
+    failed = f", {len(summary.failures):,} failed" if summary.failures else ""
+    found = f"{counted(summary.events, 'event')} from {counted(summary.occurrences, 'occurrence')}{failed}"
+    print_note(f"{found}; it would have sent {summary.pages_in_words}")
+    if html:
+        save_report("--html", html, backtest_page(workflow, summary))
+    if summary.failures:
         raise typer.Exit(1)
+
+
+async def _follow(occurrences: AsyncIterator[Occurrence], total: int, output: Output) -> Summary:
+    summary, refusals, failing, warned = Summary(), 0, False, set[str]()
+    with progress(total, print_above=output is Output.TEXT) as advance:
+        async for occurrence in occurrences:
+            summary.add(occurrence)
+            advance()
+            for event in occurrence.events:
+                print_event(event, output)
+            for message in sorted(set(occurrence.template_errors) - warned):
+                print_note(f"warning: {message}")
+            warned.update(occurrence.template_errors)
+            if occurrence.error and not failing:
+                print_error(f"{times.format_time(occurrence.time_end)}: {occurrence.error}")
+            failing = occurrence.error is not None
+            refusals = refusals + 1 if isinstance(occurrence.error, ClickHouseError) else 0
+            if refusals == MAX_REFUSALS:
+                raise NoemataError(f"stopped, because ClickHouse refused {MAX_REFUSALS} occurrences in a row")
+    return summary

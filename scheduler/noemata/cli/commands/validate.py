@@ -9,11 +9,15 @@ from typing import Annotated
 import typer
 
 from noemata import times
-from noemata.cli.common import Output, OutputOption, config_of, print_json, printable, time_option
+from noemata.authoring.ci import Annotator, junit_xml, validation_results
+from noemata.authoring.testing.suite import suite_problems
+from noemata.cli.common import Output, OutputOption, config_of, print_json, time_option
 from noemata.cli.evaluating import counted, open_runner, print_note
+from noemata.cli.listing import one_line
+from noemata.cli.reporting import GithubOption, JunitOption, offline_config, print_annotations, save_report
 from noemata.errors import UsageError
 from noemata.evaluation.validation import validate_draft, validate_online, validate_resources
-from noemata.workspace.draft import MAX_FILE_BYTES
+from noemata.workspace.draft import MAX_FILE_BYTES, read_tests
 
 app = typer.Typer(add_completion=False)
 
@@ -27,14 +31,19 @@ def validate(
         list[Path] | None,
         typer.Option("--file", "-f", help="Check NoemataWorkspace resources in YAML (- for standard input) instead."),
     ] = None,
+    junit: JunitOption = None,
+    github: GithubOption = False,
     output: OutputOption = Output.TEXT,
 ) -> None:
     """Check the workspace's files. Nothing is stored or delivered."""
     end = time_option("--to", to, times.now())
     if file:
         report = validate_resources({str(path): _read(path) for path in file})
+        annotator = Annotator(None, file[0] if len(file) == 1 and str(file[0]) != "-" else None)
     else:
-        report = validate_draft(config_of(ctx).workspace)
+        workspace = offline_config(ctx).workspace
+        report, annotator = validate_draft(workspace), Annotator(workspace)
+        report.problems += suite_problems(read_tests(workspace), report.catalog)
 
     async def ask_clickhouse() -> None:
         async with open_runner(config_of(ctx)) as runner:
@@ -47,7 +56,11 @@ def validate(
             if output is Output.JSONL:
                 print_json({"level": level, **asdict(problem)})
             else:
-                print(f"{level}: {printable(str(problem))}")
+                print(f"{level}: {one_line(str(problem))}")
+        if github:
+            print_annotations(annotator, level, problems, output)
+    if junit:
+        save_report("--junit", junit, junit_xml("noemata validate", validation_results(report)))
     if report.problems:
         print_note(counted(len(report.problems), "error"))
         raise typer.Exit(1)

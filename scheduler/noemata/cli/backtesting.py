@@ -1,0 +1,46 @@
+"""How a backtest looks on a terminal."""
+
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from noemata.authoring.backtest_summary import Summary
+from noemata.cli.evaluating import counted
+from noemata.cli.listing import column_lines, rough_duration
+from noemata.times import format_time
+
+MAX_TIMELINES = 20
+MAX_LABEL = 28
+# The room that a timeline's label and its counts take.
+_MARGINS = MAX_LABEL + 32
+
+
+@contextmanager
+def progress(total: int, *, print_above: bool) -> Iterator[Callable[[], None]]:
+    """A bar on standard error, if that is a terminal. Only text can be printed above it on the same terminal."""
+    columns = TextColumn("Replaying"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    shared = sys.stdout.isatty()
+    hidden = not sys.stderr.isatty() or (shared and not print_above)
+    console = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=console, transient=True, disable=hidden, redirect_stdout=shared) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
+
+
+def timeline_lines(summary: Summary) -> list[str]:
+    fired = summary.fired
+    if not fired:
+        return []
+    width = min(max(shutil.get_terminal_size().columns - _MARGINS, 40), 120)
+    rows = []
+    for series in fired[:MAX_TIMELINES]:
+        label = series.label if len(series.label) <= MAX_LABEL else series.label[: MAX_LABEL - 1] + "…"
+        lasted = summary.time_firing(series)
+        notes = [counted(len(series.firing), "page"), f"firing for {rough_duration(lasted)}" if lasted else ""]
+        rows.append((label, summary.strip(series, width), ", ".join(filter(None, notes))))
+    more = [f"and {len(fired) - MAX_TIMELINES:,} more"] if len(fired) > MAX_TIMELINES else []
+    return ["", f"From {format_time(summary.start)} to {format_time(summary.end)}:", *column_lines(rows), *more]
