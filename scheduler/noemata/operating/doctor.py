@@ -12,7 +12,6 @@ from noemata.config import Config
 from noemata.delivery.probe import probe
 from noemata.errors import NoemataError, SchemaOutdatedError
 from noemata.operating.findings import Finding, connection_fix, fault, self_explained
-from noemata.operating.health import health_of
 from noemata.operating.sources import check_sources, select
 from noemata.queries.runner import QueryRunner
 from noemata.runtime.definitions import Listing
@@ -211,7 +210,7 @@ def _unhealthy(statuses: Sequence[WorkflowStatus]) -> list[Finding]:
         more = f"{len(findings) - MAX_LISTED:,} more are invalid or failing"
         findings[MAX_LISTED:] = [Finding("workflows", "fault", more, "see `noemata status`")]
     start = "start a scheduler with `noemata up`; if one runs, read its log"
-    if overdue := sum(health_of(status) == "overdue" for status in statuses):
+    if overdue := sum(status.health == "overdue" for status in statuses):
         findings.append(Finding("workflows", "fault", f"{overdue:,} of {len(statuses):,} are overdue", start))
     scheduled = [each for each in statuses if each.workflow and each.workflow.enabled and each.workflow.schedule]
     if scheduled and all(each.record.cursor is None for each in scheduled):

@@ -10,22 +10,12 @@ from noemata.errors import NoemataError
 from noemata.events import Event
 from noemata.runtime.operations import Operations, WorkflowStatus
 
-# A failover and a full queue take well under this.
-OVERDUE_AFTER = 2 * times.MINUTE
 UNHEALTHY = ("invalid", "failing", "overdue")
-
-
-def health_of(status: WorkflowStatus) -> str:
-    """A record cannot say that its scheduler has stopped, but its next occurrence can."""
-    due = status.next_occurrence
-    overdue = status.health in ("ok", "waiting") and due is not None and due < times.now() - OVERDUE_AFTER
-    return "overdue" if overdue else status.health
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
     status: WorkflowStatus
-    health: str
     alerts: Sequence[Event] = ()
     # Why the open alerts could not be read.
     alerts_error: str | None = None
@@ -48,7 +38,7 @@ class Standing:
         return {
             "ref": self.status.ref,
             "title": workflow.title if workflow else None,
-            "health": self.health,
+            "health": self.status.health,
             "error": self.error,
             "firing": self.firing,
             "alerts": [alert.document() for alert in self.alerts],
@@ -62,8 +52,8 @@ async def standings(operations: Operations) -> list[Standing]:
 
     async def one(status: WorkflowStatus) -> Standing:
         try:
-            return Standing(status, health_of(status), await operations.open_alerts(status))
+            return Standing(status, await operations.open_alerts(status))
         except NoemataError as error:
-            return Standing(status, health_of(status), alerts_error=str(error))
+            return Standing(status, alerts_error=str(error))
 
     return await asyncio.gather(*map(one, await operations.statuses()))

@@ -1,6 +1,5 @@
 """Finds the deployed workflow, or the revision, that someone means by a short name."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from noemata.errors import UsageError
@@ -9,8 +8,8 @@ from noemata.runtime.definitions import Listing
 from noemata.runtime.refs import split_ref, split_scope
 from noemata.store.revisions import Revision
 from noemata.telemetry.history import History
-from noemata.workspace.draft import shared_path
-from noemata.workspace.routes import rooted
+from noemata.workspace.catalog import matching_refs
+from noemata.workspace.draft import ROOT
 
 LOCAL_SUFFIX = "@local"
 
@@ -23,9 +22,11 @@ def deployed_ref(listing: Listing, name: str) -> str:
     """A name means the shared workflow if there is one. With `@local` after it, it means this instance's variant."""
     refs = [*listing.workflows, *listing.invalid]
     local = {bare: ref for ref in refs for bare, instance in [split_scope(ref)] if instance}
-    found = _among(name, refs) or [local[ref] for ref in _among(name.removesuffix(LOCAL_SUFFIX), list(local))]
+    found = matching_refs(name, refs) or [local[ref] for ref in matching_refs(name.removesuffix(LOCAL_SUFFIX), local)]
     if len(found) > 1:
         raise UsageError(f'several workflows have the id "{name}"; name one: {", ".join(found[:10])}')
+    if found and not split_ref(found[0])[1]:
+        raise UnknownRefError(f"the file of {name} cannot be read: {listing.invalid[found[0]]}")
     if found:
         return found[0]
     if not refs:
@@ -39,22 +40,10 @@ async def recorded_ref(listing: Listing, history: History, name: str) -> str:
     try:
         return deployed_ref(listing, name)
     except UnknownRefError:
-        for ref in matching_refs(name, []):
+        for ref in matching_refs(name, [name, f"{ROOT}/{name}"]):
             if await history.recent(ref, limit=1):
                 return ref
         raise
-
-
-def matching_refs(name: str, refs: Sequence[str]) -> list[str]:
-    path, separator, key = unicodedata.normalize("NFC", name).rpartition("#")
-    if not separator:
-        return [ref for ref in refs if ref.endswith(f"#{key}")]
-    path = shared_path(rooted(path.removeprefix("./"), ""))
-    return [path if path in refs else f"{path}#{key}"]
-
-
-def _among(name: str, refs: Sequence[str]) -> list[str]:
-    return [ref for ref in matching_refs(name, refs) if ref in refs]
 
 
 def revision_named(revisions: Sequence[Revision], name: str) -> Revision:

@@ -35,12 +35,14 @@ def status(
             print_json(standing.document())
     elif found:
         _show(found)
-    healths = ", ".join(f"{count:,} {health}" for health, count in Counter(each.health for each in found).items())
+    healths = ", ".join(
+        f"{count:,} {health}" for health, count in Counter(each.status.health for each in found).items()
+    )
     published = (
         f"revision {revision.id}" if revision else "nothing is published; shared workflows need `noemata publish`"
     )
     print_note(f"{counted(len(found), 'workflow')}{f' ({healths})' if found else ''}; {published}")
-    if check and any(standing.health in UNHEALTHY for standing in found):
+    if check and any(standing.status.health in UNHEALTHY for standing in found):
         raise typer.Exit(1)
 
 
@@ -53,7 +55,7 @@ def _show(found: Sequence[Standing]) -> None:
     rows = (
         (
             each.status.ref,
-            each.health,
+            each.status.health,
             each.firing,
             from_now(each.status.record.last_success),
             from_now(each.status.next_occurrence),
