@@ -69,6 +69,13 @@ spec:
                 description: Frames, workflows, templates and access files, by their path under `@frames/`.
                 maxProperties: 5000
                 type: object
+                x-kubernetes-validations:
+                - message: write each path without @frames/ before it
+                  rule: self.all(path, !path.startsWith('@frames/'))
+                - message: only *.frame.json, *.workflows.json, *.templates.json and access.json files are published
+                  rule: self.all(path, path.matches('([.](frame|workflows|templates)|(^|/)access)[.]json$'))
+                - message: a path is relative, no part of it starts with a dot, and a local file is never published
+                  rule: self.all(path, !path.matches('(^|/)[./]|[.]local[.][^/]*$'))
             required:
             - deploymentRef
             - files

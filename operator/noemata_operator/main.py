@@ -47,7 +47,7 @@ def operate(
 
 async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port: int) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(CONNECTIONS))
-    api, metrics, watching = Api.connect(), OperatorMetrics(), asyncio.Event()
+    api, metrics, watching, stopping = Api.connect(), OperatorMetrics(), asyncio.Event(), asyncio.Event()
     queue = WorkQueue(Reconciler(api, metrics, namespaces).reconcile, metrics)
     lease = Lease(api, lease_namespace, socket.gethostname())
     runner = await _serve(host, port, metrics, alive=queue.healthy, ready=watching.is_set)
@@ -61,13 +61,13 @@ async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port:
         raise NoemataError("the Lease could not be renewed, so another replica may be acting")
 
     try:
-        await _race(lead(), watch(namespaces, queue.add, watching))
+        await _race(lead(), watch(namespaces, queue.add, watching, stopping), stopping.wait())
     finally:
         await lease.release()
         await runner.cleanup()
 
 
-async def _race(*work: Awaitable[None]) -> None:
+async def _race(*work: Awaitable[object]) -> None:
     """Run until one ends, in whatever way, and then stop the others."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:

@@ -47,7 +47,7 @@ class Reconciler:
         status = DeploymentStatus.model_validate(resource.get("status", {}))
         spec = read_spec(resource)
         if isinstance(spec, Obstacle):
-            await self._report(resource, status, conditions.readiness(spec), phase="Stalled")
+            await self._report(resource, status, conditions.invalidity(spec), phase="Stalled")
             message = f"NoemataDeployment {key.name} has an invalid spec. Its status says why."
             await self._report_workspaces(key, workspaces, Obstacle(reason="WaitingForDeployment", message=message))
             return RESYNC_SECONDS

@@ -1,4 +1,4 @@
-"""Reads from the API server over one connection, since starting kubectl for each poll would starve the pods."""
+"""Asks the API server over one connection, since starting kubectl for each poll would starve the pods."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ from noemata_operator.cluster.api import API_VERSIONS
 from tests.harness.processes import PATIENCE
 
 
-class Reader:
+class Client:
     def __init__(self, kubeconfig):
         config = yaml.safe_load(Path(kubeconfig).read_text())
         cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
@@ -42,6 +42,10 @@ class Reader:
 
     def find(self, kind, namespace, selector=""):
         return self._pool.request("GET", self._url(kind, namespace), fields={"labelSelector": selector}).json()["items"]
+
+    def delete_all(self, kind, namespace):
+        reply = self._pool.request("DELETE", self._url(kind, namespace))
+        assert reply.status == 200, reply.data
 
     def log(self, namespace, pod):
         reply = self._pool.request("GET", f"{self._url('Pod', namespace)}/{pod}/log")

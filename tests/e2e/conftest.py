@@ -1,20 +1,14 @@
-import os
-
 import pytest
 
-from tests.e2e.stack import VARIABLE, Stack, started
+from tests.e2e.stack import attached
 from tests.e2e.team import Team
 from tests.harness.statuses import assert_conventions
 
 
 @pytest.fixture(scope="package")
 def stack():
-    """The one that `python -m tests.e2e.stack` runs this in, or else a new one."""
-    if VARIABLE in os.environ:
-        yield Stack(os.environ[VARIABLE])
-    else:
-        with started() as description:
-            yield Stack(description)
+    with attached() as stack:
+        yield stack
 
 
 @pytest.fixture
@@ -23,7 +17,7 @@ def team(stack, request):
     team = Team(stack, request.node.name.removeprefix("test_"))
     team.set_up()
     try:
-        with stack.reader.watching("NoemataDeployment", team.namespace) as changes:
+        with stack.api.watching("NoemataDeployment", team.namespace) as changes:
             yield team
         for _, resource in changes:
             assert_conventions(resource)
@@ -32,5 +26,4 @@ def team(stack, request):
     finally:
         # pytest shows this when the test has failed.
         print(team.describe())
-        stack.kubectl("delete", "namespace", team.namespace, "--wait=false")
-        team.kubectl.attempt("delete", "noemata", "--all", "--wait=false")
+        team.tear_down()

@@ -25,7 +25,7 @@ def _targets(pods):
 
 
 @contextmanager
-def discovering(reader, folder):
+def discovering(api, folder):
     """Yield the shipped Prometheus config, with its relabelling and rules, fed from a file."""
     config = yaml.safe_load((MONITORING / "prometheus.yaml").read_text())
     [job] = config["scrape_configs"]
@@ -37,7 +37,7 @@ def discovering(reader, folder):
     def refresh():
         while not stopping.wait(2):
             partial = folder / "targets.partial"
-            partial.write_text(json.dumps(list(_targets(reader.find("Pod", None, selector["label"])))))
+            partial.write_text(json.dumps(list(_targets(api.find("Pod", None, selector["label"])))))
             partial.replace(folder / "targets.json")
 
     thread = threading.Thread(target=refresh, daemon=True)

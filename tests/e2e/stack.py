@@ -10,18 +10,18 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.e2e.api import Reader
+from tests.e2e.api import Client
 from tests.e2e.discovery import discovering
 from tests.e2e.kubectl import Kubectl
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.clickhouse import SERVER_GRANTS, ClickHouse
 from tests.harness.images import CURRENT, build_images
 from tests.harness.node import NODE_ADDRESS, KindNode, Node
-from tests.harness.processes import REPOSITORY
+from tests.harness.processes import REPOSITORY, wait_until
 from tests.harness.prometheus import Prometheus
 from tests.harness.zookeeper import ZooKeeper
 
@@ -46,7 +46,7 @@ class Stack:
         self.folder = Path(found["folder"])
         self.audit_log = Path(found["audit_log"])
         self.kubectl = Kubectl(found["kubeconfig"])
-        self.reader = Reader(found["kubeconfig"])
+        self.api = Client(found["kubeconfig"])
         self.keeper = found["keeper"]
         self.clickhouse = ClickHouse(self.folder / "clickhouse", **found["clickhouse"])
         self.prometheus = Prometheus(self.folder / "prometheus", {}, **found["prometheus"])
@@ -64,6 +64,7 @@ class Stack:
         self.kubectl.within(None)("apply", "-k", overlay)
         self.kubectl("wait", "--for=condition=Established", "-f", REPOSITORY / "crds")
         self.kubectl.within(OPERATOR_NAMESPACE)("rollout", "status", "deployment/noemata-operator", "--timeout=5m")
+        wait_until(lambda: len(self.api.find("Pod", OPERATOR_NAMESPACE)) == 2, "earlier operator pods to be gone")
 
 
 def _local_databases(stack, node):
@@ -99,7 +100,7 @@ def started(kind=False):
             node = stack.enter_context(make_node(folder))
             stack.enter_context(node.network())
             keeper, clickhouse = start_databases(stack, node)
-            scraping = stack.enter_context(discovering(Reader(node.kubeconfig), folder))
+            scraping = stack.enter_context(discovering(Client(node.kubeconfig), folder))
             servers = {
                 "clickhouse": clickhouse,
                 "prometheus": stack.enter_context(Prometheus(folder / "prometheus", scraping)),
@@ -117,6 +118,13 @@ def started(kind=False):
         print(f"the servers' logs are in {folder}", file=sys.stderr)
         raise
     shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def attached():
+    """The stack that this process was started in, or else a new one."""
+    with nullcontext(os.environ[VARIABLE]) if VARIABLE in os.environ else started() as description:
+        yield Stack(description)
 
 
 def main(words):

@@ -76,6 +76,10 @@ class Team:
         columns = "Timestamp DateTime64(3), Host String, Value Float64"
         self.clickhouse.sql(f"CREATE TABLE {self.data}.readings ({columns}) ENGINE = MergeTree ORDER BY Timestamp")
 
+    def tear_down(self):
+        for kind in ("NoemataWorkspace", "NoemataDeployment"):
+            self.stack.api.delete_all(kind, self.namespace)
+
     def deployment(self, name="prod", **changes):
         spec = {
             "image": CURRENT,
@@ -101,10 +105,10 @@ class Team:
         self.kubectl.patch("noematadeployment", name, spec=spec)
 
     def get(self, kind, name):
-        return self.stack.reader.get(kind, self.namespace, name)
+        return self.stack.api.get(kind, self.namespace, name)
 
     def find(self, kind, selector=""):
-        return self.stack.reader.find(kind, self.namespace, selector)
+        return self.stack.api.find(kind, self.namespace, selector)
 
     def until(self, found, what, interval=0.25):
         return wait_until(found, what, timeout=PATIENCE_WITH_PODS, interval=interval)
@@ -142,7 +146,7 @@ class Team:
         return self.until(replaced, "new pods to replace the old")
 
     def log(self, pod):
-        return self.stack.reader.log(self.namespace, pod["metadata"]["name"])
+        return self.stack.api.log(self.namespace, pod["metadata"]["name"])
 
     def alerts_logged(self):
         lines = [line for pod in self.pods() for line in self.log(pod).splitlines() if line.startswith('{"id"')]
@@ -203,9 +207,9 @@ class Team:
         return self.namespace
 
     def operator_log(self):
-        reader = self.stack.reader
-        pods = reader.find("Pod", OPERATOR_NAMESPACE)
-        return "".join(reader.log(OPERATOR_NAMESPACE, pod["metadata"]["name"]) for pod in pods)
+        api = self.stack.api
+        pods = api.find("Pod", OPERATOR_NAMESPACE)
+        return "".join(api.log(OPERATOR_NAMESPACE, pod["metadata"]["name"]) for pod in pods)
 
     def everything_visible(self):
         """All that someone without access to Secrets can read."""

@@ -12,7 +12,7 @@ from tests.harness.processes import free_port
 def never_two_versions(team):
     """While a pod that schedules or writes may run, none of another version may. Yields the schedulers' images."""
     images = []
-    with team.stack.reader.watching("Pod", team.namespace) as changes:
+    with team.stack.api.watching("Pod", team.namespace) as changes:
         yield images
     live = {}
     for change, pod in changes:

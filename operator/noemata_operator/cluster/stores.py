@@ -14,7 +14,7 @@ from pydantic import SecretStr
 from noemata.clickhouse.database import ACCESS_DENIED, LOGIN_REFUSED, ClickHouseError, UnreachableError
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig, FileStoreConfig
-from noemata.errors import NoemataError, UsageError
+from noemata.errors import NoemataError, UsageError, describe
 from noemata.managed.formats import Notes
 from noemata.schema.record import read_record
 from noemata.store.remote import RemoteStore
@@ -29,6 +29,7 @@ from noemata_operator.resources.fields import digest
 from noemata_operator.resources.status import Obstacle
 
 READ_SECONDS = 15
+MAX_CAUSE = 400
 
 
 class _Connection:
@@ -76,7 +77,7 @@ class Stores:
                 route = digest(spec.clickhouse.url, username, password, repr(authority))
                 if route not in kept:
                     if route not in unused:
-                        url = await _as_seen_from(key.namespace, spec.clickhouse.url)
+                        url = await as_seen_from(key.namespace, spec.clickhouse.url)
                         unused[route] = _Connection(url, username, password, authority)
                     kept[route] = unused.pop(route)
                     answers[route] = await _read(kept[route].database, spec, password)
@@ -110,7 +111,7 @@ class Stores:
         return values, digest(salted)
 
 
-async def _as_seen_from(namespace: str, url: str) -> str:
+async def as_seen_from(namespace: str, url: str) -> str:
     """A bare Service name means the one in the deployment's namespace, not in the operator's."""
     parts = urlsplit(url)
     host = str(parts.hostname)
@@ -134,7 +135,7 @@ async def _read(database: ServerDatabase, spec: DeploymentSpec, password: str) -
             head = await _head(store)
     except TimeoutError:
         return Access(obstacle=_obstacle(UnreachableError(f"{spec.clickhouse.url} did not answer"), spec, password))
-    except NoemataError as error:
+    except Exception as error:  # What answers at the URL may be anything, and the status must still say so.
         return Access(obstacle=_obstacle(error, spec, password))
     return Access(record=comparable(record), written_by=record.written_by.deployment, head=head)
 
@@ -150,8 +151,8 @@ async def _head(store: RemoteStore) -> Head | None:
         return None
 
 
-def _obstacle(error: NoemataError, spec: DeploymentSpec, password: str) -> Obstacle:
-    cause = str(error).rstrip(".")
+def _obstacle(error: Exception, spec: DeploymentSpec, password: str) -> Obstacle:
+    cause = describe(error)[:MAX_CAUSE].rstrip(".")
     secret = f'Secret "{spec.clickhouse.server_secret_ref.name}"'
     code = error.code if isinstance(error, ClickHouseError) else None
     if code in LOGIN_REFUSED:

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import kopf
 
+from noemata.errors import NoemataError, describe
 from noemata_operator.children.naming import MANAGED_BY, OPERATOR, OWNER, Key
 from noemata_operator.resources.fields import GROUP, VERSION
 
@@ -19,8 +20,10 @@ CHILDREN = (
 WATCH_SECONDS = 300
 
 
-async def watch(namespaces: Sequence[str], enqueue: Callable[[Key], None], ready: asyncio.Event) -> None:
-    """Until SIGTERM or SIGINT, which kopf handles."""
+async def watch(
+    namespaces: Sequence[str], enqueue: Callable[[Key], None], ready: asyncio.Event, stopping: asyncio.Event
+) -> None:
+    """kopf handles SIGTERM and SIGINT, and then sets `stopping` some seconds before it would return."""
     registry = kopf.OperatorRegistry()
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -34,6 +37,10 @@ async def watch(namespaces: Sequence[str], enqueue: Callable[[Key], None], ready
     def login(**arguments: Any) -> kopf.ConnectionInfo | None:
         # The same credentials as our own requests. Its login by service account would need cluster DNS.
         return kopf.login_via_client(**arguments)
+
+    @kopf.on.cleanup(registry=registry)
+    async def stop(**_: Any) -> None:
+        stopping.set()
 
     @kopf.on.event(GROUP, VERSION, "noematadeployments", registry=registry)
     async def deployment_changed(meta: kopf.Meta, **_: Any) -> None:
@@ -51,13 +58,16 @@ async def watch(namespaces: Sequence[str], enqueue: Callable[[Key], None], ready
         settings.watching.label_selectors[group, version, plural] = f"{MANAGED_BY}={OPERATOR}"
         kopf.on.event(group, version, plural, id=plural, registry=registry)(child_changed)
 
-    await kopf.operator(
-        registry=registry,
-        settings=settings,
-        standalone=True,
-        # Without one, kopf asks for the name of a user that the image does not have.
-        identity=cast(Any, OPERATOR),
-        clusterwide=not namespaces,
-        namespaces=namespaces,
-        ready_flag=ready,
-    )
+    try:
+        await kopf.operator(
+            registry=registry,
+            settings=settings,
+            standalone=True,
+            # Without one, kopf asks for the name of a user that the image does not have.
+            identity=cast(Any, OPERATOR),
+            clusterwide=not namespaces,
+            namespaces=namespaces,
+            ready_flag=ready,
+        )
+    except Exception as error:  # kopf's errors share no public base.
+        raise NoemataError(f"cannot watch the cluster; check the operator's RBAC: {describe(error)}") from None

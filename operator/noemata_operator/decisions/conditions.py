@@ -82,7 +82,12 @@ def suspension(*, ready: bool) -> list[Claim]:
         ("Ready", "True" if ready else "False", "Suspended", message),
         ("Reconciling", "False", "Suspended", ""),
         ("Stalled", "False", "Suspended", ""),
+        ("SchemaReady", "Unknown", "Suspended", message),
     ]
+
+
+def invalidity(obstacle: Obstacle) -> list[Claim]:
+    return [*readiness(obstacle), ("SchemaReady", "Unknown", obstacle.reason, obstacle.message)]
 
 
 def stamped(claims: Sequence[Claim], before: Sequence[Condition], generation: int, now: Millis) -> list[Condition]:

@@ -113,13 +113,17 @@ def _watch_new_pods(state: State, world: World) -> State:
         return state.with_releases(fallback=None)
     if trouble is None or not world.access(fallback).finds(fallback.record):
         return state
+    state = state.with_releases(next=fallback)
+    if state.releases.active and state.releases.active.spec.image != world.spec.image:
+        # The spec has moved on, and is not to blame.
+        return state
     failure = Obstacle(
         reason="StartFailed",
         message=f"The pods of the new image did not start, so {fallback.spec.image} is back. {trouble.message}",
         stalled=True,
     )
     schema = failed(state.schema, failure, world.now, DISRUPTIVE)
-    return replace(state, schema=schema).with_schema(verdict=None).with_releases(next=fallback)
+    return replace(state, schema=schema).with_schema(verdict=None)
 
 
 def _propose(state: State, world: World) -> State:

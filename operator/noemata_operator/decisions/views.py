@@ -126,6 +126,7 @@ def pods_view(deployment: Json | None, pods: Sequence[Json], publish_job: Json |
         any_ready=any(_container(pod).get("ready") for pod in staying),
         trouble=next(filter(None, map(_pod_trouble, staying)), None) or _deployment_trouble(deployment),
         last_schema_exit=max((end["finishedAt"] for end in ends if end.get("exitCode") in SCHEMA_EXITS), default=""),
+        unscheduled=max((_condition(pod, "PodScheduled", "False").get("message", "") for pod in staying), default=""),
     )
 
 
@@ -169,7 +170,6 @@ def rollout_obstacle(deployment: Json | None, wanted: int, pods: Pods) -> Obstac
     if deployment and _observed(deployment) and counts(deployment) == (wanted,) * 3:
         return None
     total, ready, updated = counts(deployment)
-    return pods.trouble or Obstacle(
-        reason="RollingOut",
-        message=f"Waiting for {wanted} scheduler pods: there are {total}, with {updated} up to date and {ready} ready.",
-    )
+    message = f"Waiting for {wanted} scheduler pods: there are {total}, with {updated} up to date and {ready} ready."
+    obstacle = pods.trouble or Obstacle(reason="RollingOut", message=message)
+    return obstacle.model_copy(update={"message": f"{obstacle.message} {pods.unscheduled}".strip()})

@@ -13,6 +13,7 @@ from noemata_operator.resources.status import Obstacle, Release
 RETENTION_FIELDS = ("run_retention_days", "schedule_state_retention_days")
 # ClickHouse answered, but not with a record. The schema Job can tell why.
 RECORD_UNREADABLE = "RecordUnreadable"
+_DEFAULT_MONITORING = Monitoring()
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,8 @@ class Pods:
     any_ready: bool = False
     trouble: Obstacle | None = None
     last_schema_exit: str = ""
+    # Why one has no node, which an autoscaler may yet mend.
+    unscheduled: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +104,7 @@ class World:
 
 def released(spec: DeploymentSpec) -> DeploymentSpec:
     """Without the fields that take effect at once, even while the rest is held back."""
-    return spec.model_copy(update={"replicas": 1, "suspend": False, "monitoring": Monitoring()})
+    return spec.model_copy(update={"replicas": 1, "suspend": False, "monitoring": _DEFAULT_MONITORING})
 
 
 def access_key(spec: DeploymentSpec) -> str:

@@ -2,11 +2,23 @@
 
 from pydantic import Field
 
-from noemata_operator.resources.fields import Model, NameRef, Opaque
+from noemata_operator.resources.fields import Model, NameRef, Opaque, rules
+
+_PATHS = rules(
+    ("self.all(path, !path.startsWith('@frames/'))", "write each path without @frames/ before it"),
+    (
+        "self.all(path, path.matches('([.](frame|workflows|templates)|(^|/)access)[.]json$'))",
+        "only *.frame.json, *.workflows.json, *.templates.json and access.json files are published",
+    ),
+    (
+        "self.all(path, !path.matches('(^|/)[./]|[.]local[.][^/]*$'))",
+        "a path is relative, no part of it starts with a dot, and a local file is never published",
+    ),
+)
 
 
 class WorkspaceSpec(Model):
     deployment_ref: NameRef
     """The NoemataDeployment that runs these files."""
-    files: dict[str, Opaque] = Field(max_length=5000)
+    files: dict[str, Opaque] = Field(max_length=5000, json_schema_extra=_PATHS)
     """Frames, workflows, templates and access files, by their path under `@frames/`."""

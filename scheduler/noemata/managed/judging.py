@@ -64,11 +64,13 @@ class _Judge:
         faults += [str(problem) for name in sorted(change) for problem in trial.problems.get(name, [])]
         if faults:
             return faults
+        # Not by message, whose suggestion depends on what else is there.
+        known = {(old.path, old.field) for problems in self.trial(taken).problems.values() for old in problems}
         return [
             f"this would break NoemataWorkspace {name}: {problem}"
             for name, problems in trial.problems.items()
             for problem in problems
-            if problem not in self.trial(taken).problems.get(name, [])
+            if (problem.path, problem.field) not in known
         ]
 
     def choose(self, changed: Sequence[str]) -> set[str]:

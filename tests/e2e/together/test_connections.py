@@ -1,0 +1,52 @@
+from tests.e2e.team import folder_of, login, secret, uids, workspace_resource
+from tests.harness.node import NODE_ADDRESS
+from tests.harness.statuses import condition
+from tests.harness.tls import Authority, TlsProxy
+
+
+def test_missing_secrets_and_wrong_passwords_are_named(team):
+    team.kubectl("delete", "secret", "server", "admin")
+    team.kubectl.apply(team.deployment(replicas=0))
+    team.wait_for("SecretMissing", saying='"server" does not exist')
+    team.kubectl.apply(secret("server", username="server"))
+    team.wait_for("SecretMissing", saying='no key "password"')
+    team.kubectl.apply(login("server", "server"))
+    team.wait_for("SecretMissing", saying='"admin" not found')
+    team.kubectl.apply(secret("admin", username="admin", password="wrong-s3cret"))
+    team.wait_for("LoginRefused", saying="adminSecretRef")
+    team.kubectl.apply(login("admin", "admin"))
+    team.wait_for("Ready")
+
+
+def test_tls_with_a_private_authority_and_an_outage_that_stops_nothing(team, tmp_path):
+    authority = Authority(tmp_path / "ca")
+    proxy = TlsProxy(tmp_path / "proxy", team.clickhouse, authority, host=NODE_ADDRESS)
+    alertmanager, label = team.stack.alertmanager, {"team": team.namespace}
+    with TlsProxy(tmp_path / "alerts", alertmanager, authority, host=NODE_ADDRESS) as alerts:
+        destination = {
+            "type": "alertmanager",
+            "urls": [alerts.url],
+            "caSecretRef": {"name": "ca"},
+            "bearerTokenSecretRef": {"name": "token", "key": "value"},
+        }
+        team.kubectl.apply(
+            secret("ca", **{"ca.crt": authority.ca_file.read_text()}),
+            secret("token", value="token-s3cret"),
+            workspace_resource("web", folder_of("web", labels=label)),
+            team.deployment(
+                clickhouse={"url": proxy.url, "caSecretRef": {"name": "ca"}},
+                workflows={"delivery": {"destinations": [destination]}},
+            ),
+        )
+        assert condition(team.wait_for("ClickHouseUnreachable", saying=proxy.url), "Reconciling")["status"] == "True"
+        with proxy:
+            team.wait_for("Ready")
+            team.wait_for_workspace("web")
+            pods = team.serving()
+
+        team.wait_for("ClickHouseUnreachable", saying="go on as they were")
+        team.breach("web-1")
+        with proxy:
+            team.wait_for("Ready")
+            team.until(lambda: alertmanager.alerts(**label), "the alert")
+            assert uids(team.serving()) == uids(pods)

@@ -1,0 +1,91 @@
+import json
+import re
+
+import yaml
+
+from noemata_operator.children.naming import Key
+from tests.e2e.team import folder_of, uids, workspace_resource
+from tests.harness.node import run
+from tests.harness.processes import REPOSITORY
+
+LONGEST_NAME = "9" + ".".join(["a" * 62] * 4) + "a"
+
+
+def test_without_keeper_and_with_the_longest_name_state_outlives_the_resource(team):
+    volume = team.volume()
+    deployment = team.deployment(
+        LONGEST_NAME,
+        keeper=None,
+        storage={"storageClassName": volume},
+        schedulerPods={
+            "labels": {"team": "web"},
+            "resources": {"requests": {"cpu": "0.01"}, "limits": {"memory": "1Gi"}},
+            "tolerations": [{"key": "spot", "operator": "Exists"}],
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            "volumes": [{"name": "extra", "emptyDir": {}}],
+            "volumeMounts": [{"name": "extra", "mountPath": "/extra"}],
+        },
+    )
+    assert len(LONGEST_NAME) == 253
+    team.kubectl.apply(deployment, workspace_resource(LONGEST_NAME, folder_of("web"), LONGEST_NAME))
+    team.wait_for("Ready", LONGEST_NAME)
+    team.expect_alert("before")
+    key = Key(team.namespace, LONGEST_NAME)
+    assert team.get("Deployment", key.child("scheduler"))["spec"]["strategy"] == {"type": "Recreate"}
+    assert "#web" in team.kubectl("exec", f"deployment/{key.child('scheduler')}", "--", "noemata", "status")
+    assert "needs Keeper" in team.kubectl.refusal("scale", f"nmd/{LONGEST_NAME}", "--replicas=2")
+    claims = team.find("PersistentVolumeClaim")
+
+    team.kubectl("delete", "nmd", LONGEST_NAME, "--cascade=foreground")
+    team.until(
+        lambda: not any(map(team.find, ("Pod", "Job", "Service", "ConfigMap"), ["app.kubernetes.io/name"] * 4)),
+        "the children to go",
+    )
+    assert uids(team.find("PersistentVolumeClaim")) == uids(claims)
+
+    team.kubectl.apply(deployment)
+    team.wait_for("Ready", LONGEST_NAME)
+    team.expect_alert("after")
+    assert [event["group"]["Host"] for event in team.alerts_logged()] == ["after"]
+
+
+def stand_in_crd(kind):
+    """The Prometheus Operator's kind, without its schema."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.lower()}s.monitoring.coreos.com"},
+        "spec": {
+            "group": "monitoring.coreos.com",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+def test_monitoring_resources_come_with_their_crds_and_every_query_has_its_metrics(team, tmp_path):
+    team.deploy(workspace_resource("web", folder_of("web")), monitoring={"labels": {"release": "main"}})
+    team.kubectl.apply(stand_in_crd("PodMonitor"), stand_in_crd("PrometheusRule"))
+    rule = team.until(lambda: team.get("PrometheusRule", "prod-scheduler"), "the PrometheusRule")
+    monitor = team.until(lambda: team.get("PodMonitor", "prod-scheduler"), "the PodMonitor")
+    assert rule["metadata"]["labels"]["release"] == monitor["metadata"]["labels"]["release"] == "main"
+    [pod] = team.serving()
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rule["spec"]))
+    run("promtool", "check", "rules", tmp_path / "rules.yaml")
+
+    team.expect_alert("web-1")
+    dashboard = json.loads((REPOSITORY / "manifests/monitoring/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    values = {"$namespace": team.namespace, "$deployment": "prod", "$__rate_interval": "1m"}
+    for query in queries:
+        filled = re.sub(r"\$\w+", lambda variable: values[variable[0]], query)
+        team.until(lambda query=filled: team.stack.prometheus.query(query), f"data for {filled}")
+    alerts = " ".join(alert["expr"] for alert in rule["spec"]["groups"][0]["rules"])
+    for selector in set(re.findall(r"noemata_\w+\{[^}]*\}", alerts)):
+        team.until(lambda query=selector: team.stack.prometheus.query(query), f"a series for {selector}")
+
+    team.change(monitoring={"prometheusRule": False})
+    team.until(lambda: not team.get("PrometheusRule", "prod-scheduler"), "the PrometheusRule to go")

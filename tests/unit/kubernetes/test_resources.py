@@ -1,0 +1,192 @@
+import json
+import re
+from typing import get_args
+
+import pytest
+import yaml
+from pydantic import BaseModel
+
+from noemata.config import Config
+from noemata.config.delivery import Destination
+from noemata.workspace.catalog import build_catalog
+from noemata.workspace.resource import resource_files
+from noemata_operator.children import jobs, schedulers
+from noemata_operator.children.config import config_document, read_at_start, scheduler_files
+from noemata_operator.children.naming import CONFIG, Key, Owner
+from noemata_operator.generate import generated_files
+from noemata_operator.resources import destinations
+from noemata_operator.resources.crd import deployment_crd, workspace_crd
+from noemata_operator.resources.deployment import DeploymentSpec
+from noemata_operator.resources.status import DeploymentStatus, WorkspaceStatus
+from noemata_operator.resources.workspace import WorkspaceSpec
+from noemata_operator.specs import read_spec
+from tests.harness.model_cluster import spec_of
+from tests.harness.processes import REPOSITORY
+
+OWNER = Owner(Key("alerts", "prod"), "uid")
+MODELS = {"NoemataDeployment": (DeploymentSpec, DeploymentStatus), "NoemataWorkspace": (WorkspaceSpec, WorkspaceStatus)}
+WEBHOOK = {
+    "type": "webhook",
+    "urlSecretRef": {"name": "hook", "key": "url"},
+    "signingSecretRef": {"name": "hook", "key": "signing"},
+    "bearerTokenSecretRef": {"name": "hook", "key": "token"},
+    "caSecretRef": {"name": "hook-ca"},
+    "headers": {"X-Team": "web"},
+    "headerSecretRefs": {"X-Key": {"name": "hook", "key": "header"}},
+}
+FULL = spec_of(
+    clickhouse={
+        "url": "https://clickhouse:8443",
+        "serverSecretRef": {"name": "server"},
+        "adminSecretRef": {"name": "privileged", "passwordKey": "secret"},
+        "caSecretRef": {"name": "ca"},
+    },
+    keeper={
+        "hosts": ["keeper:9281"],
+        "identitySecretRef": {"name": "keeper", "key": "identity"},
+        "caSecretRef": {"name": "ca"},
+        "certSecretRef": {"name": "keeper"},
+    },
+    workflows={"limits": {"maxMemory": "2GiB"}, "delivery": {"destinations": [WEBHOOK]}},
+    schedulerPods={"imagePullSecrets": [{"name": "pull"}], "labels": {"app.kubernetes.io/name": "mine", "team": "web"}},
+    jobPods={"annotations": {"sidecar": "no"}, "serviceAccountName": "jobs", "env": [{"name": "TZ", "value": "UTC"}]},
+)
+
+
+@pytest.mark.parametrize("path", generated_files())
+def test_generated_files_are_current(path):
+    assert (REPOSITORY / path).read_text() == generated_files()[path], "run python -m noemata_operator.generate"
+
+
+@pytest.mark.parametrize("crd", [deployment_crd(), workspace_crd()], ids=list(MODELS))
+def test_every_field_has_a_description(crd):
+    def undescribed(path, schema):
+        for name, field in schema.get("properties", {}).items():
+            if not field.get("description"):
+                yield f"{path}.{name}"
+            yield from undescribed(f"{path}.{name}", field)
+        for inner in filter(None, map(schema.get, ("items", "additionalProperties"))):
+            yield from undescribed(path, inner)
+
+    assert list(undescribed("", crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])) == []
+
+
+def field_paths(annotation, path=""):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        for name, field in annotation.model_fields.items():
+            yield f"{path}{name}"
+            yield from field_paths(field.annotation, f"{path}{name}.")
+    for inner in get_args(annotation):
+        yield from field_paths(inner, path)
+
+
+def test_the_spec_has_every_field_of_the_config():
+    by_reference = r"(username|password|_file|identity|bearer_token|signing_secret|\.env|\.file)$"
+    missing = set(field_paths(Config)) - set(field_paths(DeploymentSpec))
+    assert {path for path in missing if not re.search(by_reference, path)} == {"json_schema", "fs", "server.host"}
+    kinds = {get_args(each.model_fields["type"].annotation)[0] for each in get_args(get_args(Destination)[0])}
+    assert kinds == set(get_args(destinations.Destination.model_fields["type"].annotation))
+
+
+def test_the_spec_has_the_defaults_of_the_config():
+    spec = spec_of(keeper={"hosts": ["keeper:9181"]})
+    document = config_document(spec)
+    spelt_out = {
+        name: getattr(spec, name).model_dump(by_alias=False, exclude_none=True, exclude={"selection", "delivery"})
+        for name in ("file_store", "keeper", "workflows")
+    }
+    spelt_out["workflows"]["delivery"] = spec.workflows.delivery.model_dump(by_alias=False, exclude={"destinations"})
+    spelt_out["server"] = document["server"] | spec.server.model_dump(by_alias=False)
+    assert Config.model_validate(document | spelt_out) == Config.model_validate(document)
+    assert Config.model_validate(document).selection == spec.workflows.selection
+
+
+def test_every_file_that_the_config_names_is_mounted_and_only_authorities_restart_pods():
+    template = schedulers.scheduler_deployment(OWNER, FULL, "", 2)["spec"]["template"]
+    written = template["metadata"]["annotations"][CONFIG]
+    [destination] = Config.model_validate(json.loads(written)).workflows.delivery.destinations
+    assert (destination.headers["X-Team"], destination.headers["X-Key"].file.name) == ("web", "header")
+    [sources] = [volume["projected"]["sources"] for volume in template["spec"]["volumes"] if "projected" in volume]
+    mounted = {source["secret"]["items"][0]["path"] for source in sources}
+    assert set(re.findall(r'"/etc/noemata/secrets/([^"]+)"', written)) == mounted
+    assert len(mounted) == 8
+    assert {item.name for item in scheduler_files(FULL) - read_at_start(FULL)} == {"hook"}
+
+
+def test_only_schema_jobs_get_the_admin_secret():
+    parts = jobs.bundle_parts(OWNER, b"x")
+    assert "privileged" not in json.dumps(schedulers.scheduler_deployment(OWNER, FULL, "", 2))
+    assert "privileged" not in json.dumps(jobs.publish_job(OWNER, FULL, parts, attempt=""))
+    assert '{"name": "privileged", "key": "secret"}' in json.dumps(
+        jobs.schema_job(OWNER, FULL, "check", inputs="", attempt="")
+    )
+
+
+def test_pod_settings_reach_their_own_pods():
+    scheduler = schedulers.scheduler_deployment(OWNER, FULL, "", 2)["spec"]["template"]
+    job = jobs.schema_job(OWNER, FULL, "check", inputs="", attempt="")["spec"]["template"]
+    assert scheduler["metadata"]["labels"] == OWNER.key.labels("scheduler") | {"team": "web"}
+    assert "serviceAccountName" not in scheduler["spec"]
+    assert scheduler["spec"]["topologySpreadConstraints"][0]["topologyKey"] == "kubernetes.io/hostname"
+    assert (job["metadata"]["annotations"]["sidecar"], job["spec"]["serviceAccountName"]) == ("no", "jobs")
+    assert job["spec"]["containers"][0]["env"][-1] == {"name": "TZ", "value": "UTC"}
+    assert job["spec"]["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def test_a_large_bundle_is_split_to_fit_config_maps():
+    parts = jobs.bundle_parts(OWNER, bytes(2 * jobs.PART_BYTES + 1))
+    assert [list(part["binaryData"]) for part in parts] == [["part-0000"], ["part-0001"], ["part-0002"]]
+
+
+def test_children_of_any_name_have_valid_and_distinct_names():
+    names = [
+        "prod",
+        "a.b",
+        "a-b",
+        "9lives",
+        "a" * 52,
+        "a" * 53,
+        "a" * 64,
+        "a" * 253,
+        "a" * 252 + "b",
+        "a" * 42 + ".b" * 20,
+    ]
+    children = [Key("ns", name).child(suffix) for name in names for suffix in ("scheduler", "publish-99")]
+    assert len(set(children)) == len(children)
+    assert all(re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", child) for child in children)
+    assert all(len(Key("ns", name).instance) <= 63 for name in names)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"workflows": {"enabled": True, "selection": "all"}}, 'spec.workflows.selection is "all"'),
+        ({"replicas": 2}, "spec.replicas: more than one replica needs Keeper"),
+        ({"keeper": {"hosts": ["keeper:99999"]}}, "spec.keeper.hosts[0]: write a host and a port"),
+        ({"fileStore": {"runRetentionDays": 0}}, "spec.fileStore.runRetentionDays"),
+        ({"clickhouse": {"url": "http://me:s3cret@host", "serverSecretRef": {"name": "s"}}}, "spec.clickhouse.url"),
+    ],
+)
+def test_the_operator_refuses_what_the_api_server_let_through(change, message):
+    refusal = read_spec({"spec": spec_of().document() | change})
+    assert (refusal.reason, refusal.stalled) == ("InvalidSpec", True)
+    assert message in refusal.message
+    assert "s3cret" not in refusal.message
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_resources_saved_by_version_1_are_read_whole(kind):
+    saved = yaml.safe_load((REPOSITORY / f"tests/fixtures/v1/resources/{kind.lower()}.yaml").read_text())
+    for part, model in zip(("spec", "status"), MODELS[kind], strict=True):
+        assert model.model_validate(saved[part]).model_dump(exclude_unset=True) == saved[part]
+
+
+@pytest.mark.parametrize("file", ["noemata.yaml", "production.yaml"])
+def test_the_examples_are_valid(file):
+    resources = list(yaml.safe_load_all((REPOSITORY / "manifests/example" / file).read_text()))
+    [deployment], [workspace] = ([each for each in resources if each["kind"] == kind] for kind in MODELS)
+    assert read_spec(deployment).workflows.enabled
+    files, misnamed = resource_files(workspace["spec"]["files"])
+    catalog = build_catalog(files)
+    assert [*misnamed, *catalog.problems] == []
+    assert catalog.workflows
