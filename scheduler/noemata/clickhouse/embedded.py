@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ _USERS = """<clickhouse>
 class EmbeddedDatabase:
     """Starts at first use. A process can have only one folder open at a time, and a folder only one process.
 
-    A cancelled call stops waiting, but its query runs on until its `max_execution_time`.
+    A cancelled call stops waiting, but its query runs on until its `max_execution_time`, or until `close`.
     """
 
     def __init__(self, folder: Path, database: str = "default") -> None:
@@ -51,6 +51,7 @@ class EmbeddedDatabase:
         self._database = database
         self._threads: ThreadPoolExecutor | None = None
         self._starting = threading.Lock()
+        self._abandoned: set[Future[bytes]] = set()
         # The engine runs for as long as one connection is open.
         self._anchor: Any = None
 
@@ -88,6 +89,8 @@ class EmbeddedDatabase:
     async def close(self) -> None:
         threads, self._threads = self._threads, None
         if threads:
+            if self._anchor and self._abandoned:
+                await asyncio.to_thread(self._anchor.query, "KILL QUERY WHERE Settings['readonly'] != '' ASYNC")
             await asyncio.to_thread(threads.shutdown, cancel_futures=True)
         anchor, self._anchor = self._anchor, None
         if anchor:
@@ -96,7 +99,13 @@ class EmbeddedDatabase:
 
     async def _in_thread(self, work: Callable[[], bytes]) -> bytes:
         self._threads = self._threads or ThreadPoolExecutor(THREADS, "embedded")
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        future = self._threads.submit(work)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._abandoned.add(future)
+            future.add_done_callback(self._abandoned.discard)
+            raise
 
     @contextmanager
     def _session(self) -> Iterator[Any]:

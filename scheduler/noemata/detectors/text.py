@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sized
+from contextvars import ContextVar
 from functools import lru_cache, wraps
 from typing import Any
 
@@ -13,8 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 MAX_TEMPLATE_CHARACTERS = 16 * 1024
 MAX_OUTPUT_CHARACTERS = 16 * 1024
-# Larger than the output, so that a long log line can still be cut with `truncate`.
-MAX_VALUE_LENGTH = 1024 * 1024
+# In one rendering. Larger than the output, so that a long log line can still be tidied and cut.
+MAX_FILTERED_LENGTH = 1024 * 1024
 MAX_LOOP_ITEMS = 1000
 
 _FILTERS = (
@@ -24,15 +25,17 @@ _FILTERS = (
 _METHODS = frozenset({"endswith", "get", "items", "keys", "lower", "split", "startswith", "strip", "upper", "values"})
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For)
 _WIDE_FIELD = re.compile(r"%[^a-zA-Z%]*(\d{4}|\*)|%\(")
+_work: ContextVar[int] = ContextVar("work")
 
 
 class TextError(ValueError):
     """A template that cannot be parsed or rendered."""
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_VALUE_LENGTH:
-        raise TextError(f"it builds a value longer than the limit of {MAX_VALUE_LENGTH:,}")
+def _spend(size: int) -> None:
+    _work.set(_work.get() + size + 1)
+    if _work.get() > MAX_FILTERED_LENGTH:
+        raise TextError(f"its filters handle more than the limit of {MAX_FILTERED_LENGTH:,} characters and items")
 
 
 def _check_format(text: object) -> None:
@@ -42,14 +45,16 @@ def _check_format(text: object) -> None:
 
 def _check_filter(name: str, arguments: list[Any]) -> None:
     """Refuses, before it is built, a result that would be many times the size of its input."""
-    subject, *rest = (item for item in arguments if not isinstance(item, nodes.EvalContext | jinja2.Environment))
+    subject, *rest = (
+        item for item in arguments if not isinstance(item, nodes.EvalContext | jinja2.Environment | Context)
+    )
     if name == "format":
         _check_format(subject)
     elif name == "replace":
         texts = [str(item) for item in rest if isinstance(item, str)] or [""]
-        _check_size(max(map(str(subject).count, texts[:2])) * max(map(len, texts)))
+        _spend(max(map(str(subject).count, texts[:2])) * max(map(len, texts)))
     elif name == "join" and isinstance(subject, Sized):
-        _check_size(len(subject) * sum(len(str(item)) for item in rest))
+        _spend(len(subject) * sum(len(str(item)) for item in rest))
     elif name in ("round", "tojson") and any(isinstance(item, int) and abs(item) > 100 for item in rest):
         raise TextError(f"{name} takes no number over 100")
 
@@ -59,8 +64,7 @@ def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def checked(*arguments: Any, **named: Any) -> Any:
         _check_filter(name, [*arguments, *named.values()])
         result = function(*arguments, **named)
-        if isinstance(result, str):
-            _check_size(len(result))
+        _spend(len(result) if isinstance(result, Sized) else 0)
         return result
 
     return checked
@@ -107,6 +111,8 @@ def plain(text: str) -> str:
 @lru_cache(maxsize=4096)
 def check(source: str) -> str:
     """Parsing is quick. Compiling is not, so it waits for the first event."""
+    if len(source) > MAX_TEMPLATE_CHARACTERS:
+        raise TextError(f"the template is longer than the limit of {MAX_TEMPLATE_CHARACTERS:,} characters")
     if "{" in source:
         _parse(source)
     return source
@@ -120,6 +126,7 @@ def render(source: str, context: Mapping[str, Any]) -> str:
     if "{" not in source:
         return source
     parts, size = [], 0
+    _work.set(0)
     try:
         for part in _compiled(source).generate(context):
             parts.append(part)
@@ -141,8 +148,6 @@ def _compiled(source: str) -> jinja2.Template:
 
 
 def _parse(source: str) -> nodes.Template:
-    if len(source) > MAX_TEMPLATE_CHARACTERS:
-        raise TextError(f"the template is longer than the limit of {MAX_TEMPLATE_CHARACTERS:,} characters")
     try:
         tree = _SANDBOX.parse(source)
         for node in tree.find_all(nodes.Node):

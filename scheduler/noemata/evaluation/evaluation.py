@@ -1,8 +1,9 @@
 """One occurrence of one workflow, slice by slice."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import msgspec
 
@@ -22,6 +23,12 @@ from noemata.workspace.workflow import Workflow
 
 __all__ = ["CatchUpError", "Evaluation", "Slice", "Trace", "Usage"]
 
+Result = TypeVar("Result")
+
+# Fewer take less time than a thread's turn would cost.
+MANY_ROWS = 2000
+# Roughly, in a detector's stored memory.
+BYTES_PER_ROW = 40
 # ClickHouse gives groups in no set order, and equal state should be equal bytes.
 _SORTED = msgspec.json.Encoder(order="deterministic")
 
@@ -79,6 +86,11 @@ class Evaluation:
             self._run = _Run(self._workflow, self._end, decode_state(self._stored), self._given, self._trace, nonce)
             self._stored = None
         return await self._run.advance(queries, Caller(self._workflow.ref, self._workflow.limits, deadline, self.usage))
+
+
+async def _without_stalling(rows: int, work: Callable[[], Result]) -> Result:
+    """Seconds of work on the event loop would make other replicas take this process for dead."""
+    return work() if rows < MANY_ROWS else await asyncio.to_thread(work)
 
 
 class _Run:
@@ -146,7 +158,7 @@ class _Run:
                 self._rows[step.name] = await self._carry(step)
             case EmitStep():
                 rows = self._rows[step.spec.source]
-                self._reporter.emit(step, rows)
+                await _without_stalling(len(rows.values), lambda: self._reporter.emit(step, rows))
                 if self._trace and self._trace.rehearse and not rows.values:
                     self._reporter.rehearse(step, rows.names)
                 self._keep_events(step, first_event, step.spec.key)
@@ -169,11 +181,17 @@ class _Run:
         if not groups.keys and detector.reads_empty and not read.scan.groups:
             read = msgspec.structs.replace(read, empty=True)
             groups = await self._read(step, read)
+        size = len(groups.keys) + len(before.memory) // BYTES_PER_ROW
+        done = await _without_stalling(size, lambda: self._fold(step, before, memory, read, groups))
+        self._worked = worked + clock() - started
+        return done
+
+    def _fold(self, step: DetectorStep, before: StepState, memory: object, read: Read, groups: Groups) -> bool:
+        detector, key = step.detector, step.state_key + self._scope
         folded = detector.fold(memory, read, groups, self._end)
         after = StepState(msgspec.Raw(_SORTED.encode(folded.memory)), before.alerts, before.refreshed, self._scope)
         if not folded.done:
             self._committed.steps[key] = after
-            self._worked = worked + clock() - started
             return False
         if folded.readings is not None:
             self._reporter.reconcile(step, after, folded.readings)

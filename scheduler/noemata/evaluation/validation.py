@@ -63,6 +63,9 @@ def _doubts(catalog: Catalog) -> Iterator[Problem]:
             if window and window < interval and step.view.scope:
                 message = "the window is shorter than the schedule's interval, so some rows are never read"
                 yield _problem(workflow, step.field, message)
+            if isinstance(step.spec, DisappearsSpec) and step.spec.after + interval > step.spec.lookback:
+                message = 'a key can be forgotten between two occurrences, before it fires; raise "lookback"'
+                yield _problem(workflow, step.field, message)
             if patience and step.freshness and (step.view.max_staleness or 0) > patience:
                 limit = format_duration(patience)
                 message = f"max_staleness is over {limit}, so a stalled source changes verdicts before it fails a run"

@@ -20,6 +20,13 @@ def _not_private(name: str) -> str:
     return name
 
 
+def _trimmed(text: str) -> str:
+    if not text or text != text.strip():
+        raise ValueError(f"{text!r} is empty, or has a space at an end")
+    return text
+
+
+Trimmed = Annotated[str, AfterValidator(_trimmed)]
 PlainName = Annotated[str, AfterValidator(_plain_name)]
 Scalars = dict[Annotated[Name, AfterValidator(_not_private)], Expression]
 
@@ -34,7 +41,7 @@ class Parent(Model):
 
 
 class Source(Model):
-    table: Annotated[str, Field(min_length=1)] | None = None
+    table: Trimmed | None = None
     """`name` or `database.name`."""
     sql: Query | None = None
     """A query whose rows are the source."""
@@ -71,7 +78,7 @@ class Table(Layer):
     source: Source = Field(alias="from")
     name: Name | None = Field(default=None, alias="as")
     """How a step picks this table."""
-    timestamp: Annotated[str, Field(min_length=1)] | None = None
+    timestamp: Trimmed | None = None
     """The column that the window filters, or a function call that gives a time."""
 
 
@@ -94,7 +101,7 @@ class FrameSettings(Model):
 
 
 class Param(Model):
-    type: Annotated[str, Field(min_length=1)] = "String"
+    type: Trimmed = "String"
     """A ClickHouse type."""
     column: Name | None = None
     """The column or scalar that must equal the value. The default is the param's name."""

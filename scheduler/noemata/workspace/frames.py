@@ -114,6 +114,8 @@ class Frames:
                     frame.views[name] = _extended(view, model, table, at, binder)
         except FieldError as error:
             raise invalid(path, error.field, str(error)) from None
+        except SqlError as error:
+            raise invalid(path, "view", str(error)) from None
         if model.settings.max_staleness and not any(view.timestamp for view in frame.views.values()):
             raise invalid(path, "settings.max_staleness", 'it needs a table that has a "timestamp"')
         for name in filter(None, map(param_of, route_of(path))):

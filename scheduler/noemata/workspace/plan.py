@@ -12,6 +12,7 @@ from noemata.labels import RESERVED_LABELS, label_name
 from noemata.quoting import identifier
 from noemata.sql.scan import Scan, fingerprint
 from noemata.sql.snippets import Snippet, expression
+from noemata.sql.tokens import SqlError
 from noemata.sql.view import DEFAULT_TIMERANGE, View
 from noemata.times import Millis
 from noemata.workspace.definition_model import EmitSpec, QuerySpec, StateSpec, Step
@@ -89,6 +90,8 @@ class Planner:
                 planned.append(self._step(action, kind, name, f"{at}.{kind}"))
             except FieldError as error:
                 problems.append(Problem(self._path, f"{at}.{kind}.{error.field}".rstrip("."), str(error)))
+            except SqlError as error:
+                problems.append(Problem(self._path, f"{at}.{kind}", str(error)))
             if step.id:
                 self._tables.append(step.id)
         if problems:

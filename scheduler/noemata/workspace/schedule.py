@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from noemata.times import DAY, HOUR, SECOND, Millis, from_datetime, to_datetime
+from noemata.times import DAY, HOUR, MINUTE, SECOND, Millis, from_datetime, to_datetime
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -79,10 +79,10 @@ class Cron(Schedule):
     timezone: str = "UTC"
 
     def latest(self, at: Millis) -> Millis:
-        return _latest(self.expression, self.timezone, at - at % SECOND)
+        return _latest(self.expression, self.timezone, at - at % MINUTE)
 
     def next_after(self, at: Millis) -> Millis:
-        return _next_after(self.expression, self.timezone, at - at % SECOND)
+        return _next_after(self.expression, self.timezone, at - at % MINUTE)
 
     def count(self, after: Millis, until: Millis) -> int:
         zone = ZoneInfo(self.timezone)
@@ -131,7 +131,7 @@ def _next_after(expression: str, timezone: str, at: Millis) -> Millis:
 @lru_cache(maxsize=4096)
 def _latest(expression: str, timezone: str, at: Millis) -> Millis:
     """Only ever searches forwards, so that it agrees with `next_after` while the clocks change."""
-    reach = 60 * SECOND
+    reach = MINUTE
     while _next_after(expression, timezone, at - reach) > at:
         reach *= 2
     *_, newest = takewhile(at.__ge__, _after(expression, timezone, at - reach))

@@ -6,11 +6,14 @@ import sys
 
 import pytest
 
+from noemata.clickhouse.embedded import EmbeddedDatabase
+from noemata.config.model import WorkflowsConfig
 from noemata.errors import NoemataError
 from noemata.evaluation.evaluation import Evaluation
 from noemata.queries import executor
 from noemata.queries.ports import Caller, Usage
 from noemata.queries.results import COLUMNS_FORMAT
+from noemata.queries.runner import QueryRunner
 from noemata.sql import functions
 from tests.harness.processes import eventually
 from tests.harness.workflows import REF, at, frame, query, threshold, workflow_of
@@ -73,6 +76,18 @@ async def test_a_query_past_its_budget_stops_in_clickhouse_too(lab):
         return not await running(lab)
 
     await eventually(stopped, "the query to stop")
+
+
+@pytest.mark.parametrize("lab", ["embedded"], indirect=True)
+async def test_closing_embedded_clickhouse_does_not_wait_for_an_abandoned_query(lab, tmp_path):
+    other = EmbeddedDatabase(tmp_path / "clickhouse")
+    evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
+    task = asyncio.create_task(evaluation.advance(QueryRunner(other, WorkflowsConfig()), nonce="n", timeout=3600))
+    await eventually(lambda: running(lab), "the query to start")
+    task.cancel()
+    await asyncio.wait([task])
+    await other.close()
+    assert not await running(lab)
 
 
 async def test_a_cancelled_run_stops_its_query_which_carries_its_ref(lab):

@@ -73,6 +73,14 @@ async def test_an_inventory_with_no_timestamp_is_seen_at_each_occurrence(lab):
     assert brief((await lab.run(workflow, 1, seeded.state)).events) == [(1, "firing", "b")]
 
 
+async def test_an_inventorys_value_can_change(lab):
+    await lab.insert((0, "a", 1))
+    workflow = sighting("value_change", frame({"from": {"table": "t"}}))
+    seeded = await lab.run(workflow, 0)
+    await lab.insert((0, "a", 2))
+    assert [(event.previous, event.value) for event in (await lab.run(workflow, 1, seeded.state)).events] == [(1, 2)]
+
+
 async def test_late_rows_and_skipped_occurrences_lose_nothing(lab):
     workflow = sighting("appears")
     seeded = await lab.run(workflow, 0)

@@ -196,6 +196,12 @@ def test_validation_warns_of_what_would_miss_an_alert(workspace):
     ]
 
 
+def test_validation_warns_of_a_key_that_is_forgotten_before_it_fires(workspace):
+    late = definition(detector("disappears", after="50m", lookback="1h"), schedule={"every": "30m"})
+    [warning] = validate_draft(workspace.write({FRAME: frame(), WORKFLOWS: {"w": late}}).folder).warnings
+    assert "before it fires" in warning.message
+
+
 def test_an_access_file_is_checked():
     assert [problem.field for problem in catalog_of({"@frames/access.json": {"raed": []}}).problems] == ["raed"]
 

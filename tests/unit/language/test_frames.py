@@ -117,6 +117,7 @@ def test_a_step_picks_one_of_several_tables():
         ({FRAME: frame({"from": {"table": "t", "sql": "SELECT 1"}})}, "exactly one"),
         ({FRAME: frame({"from": {"table": "t"}}, settings={"max_staleness": "1m"})}, '"timestamp"'),
         ({FRAME: frame(scalars={"_time_end": "1"})}, "is taken"),
+        ({FRAME: frame(TABLE | {"timestamp": "Timestamp "})}, "timestamp: 'Timestamp ' is empty, or has a space"),
         ({FRAME: {"page": {}}}, 'has no "view"'),
         ({}, "needs a frame"),
     ],

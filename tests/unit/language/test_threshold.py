@@ -1,3 +1,4 @@
+import asyncio
 import random
 import subprocess
 
@@ -136,6 +137,16 @@ async def test_a_dropped_step_resolves_its_alerts():
     before = await occurrence(workflow_of(steps), {"a": 9}, 0)
     after = await occurrence(workflow_of(steps[1:]), {"a": 9}, 1, before.state)
     assert [(event.reason, event.labels) for event in after.events] == [("removed", {"step": "one"})]
+
+
+async def test_many_instances_leave_the_event_loop_free():
+    workflow = workflow_of(threshold(group_by="Name", summary="{{ Name }}"))
+    task, turns = asyncio.create_task(occurrence(workflow, dict.fromkeys(map(str, range(5000)), 9), 0)), 0
+    while not task.done():
+        turns += 1
+        await asyncio.sleep(0)
+    assert len(task.result().events) == 5000
+    assert turns > 1
 
 
 async def test_kept_instances_count_towards_the_limit():
