@@ -95,6 +95,5 @@ def _run(setup: Setup, output: Output) -> None:
         print(one_line(schema))
     for note in setup.notes:
         print_note(f"note: {note}")
-    if setup.first:
-        start = "`noemata test`" if setup.starters else "write a frame and a workflow under @frames/"
-        print_note(f"Next: {start}, `noemata validate --online`, `noemata publish`, and `noemata up`.")
+    if setup.next_steps:
+        print_note(f"Next: {setup.next_steps}")

@@ -16,8 +16,9 @@ from noemata.operating.sources import check_sources, select
 from noemata.queries.runner import QueryRunner
 from noemata.runtime.definitions import Listing
 from noemata.runtime.operations import WorkflowStatus
+from noemata.schema.inspection import inspect
 from noemata.schema.report import MissingGrantError
-from noemata.schema.tables import needed_tables
+from noemata.schema.tables import coordination_table, needed_tables
 from noemata.schema.upgrade import check_schema
 from noemata.wiring.storage import Backends, open_backends
 from noemata.workspace.catalog import build_catalog
@@ -48,6 +49,12 @@ async def diagnose(config: Config) -> AsyncIterator[Finding]:
                     yield finding
     finally:
         await data.close()
+
+
+async def has_keeper_table(config: Config, database: Database) -> bool:
+    """A scheduler without Keeper would run again what that deployment's own schedulers run."""
+    table = coordination_table(config)
+    return (await inspect(database, [table])).of(table) is not None
 
 
 async def _patiently(work: Awaitable[_Result]) -> _Result:
@@ -137,6 +144,9 @@ class _Doctor:
             if not os.access(folder, os.W_OK):
                 return [Finding("keeper", "fault", f"{folder} is not writable", "let this user write to it")]
             self._coordinated = True
+            if config.fs == "remote" and self._schema_matches and await has_keeper_table(config, self._data):
+                message = "none is configured, but this namespace has a coordination table, which is not being read"
+                return [Finding("keeper", "warning", message, "`noemata config --keeper HOST:PORT`")]
             return [
                 Finding(
                     "keeper", "ok", f"none is configured, so one scheduler keeps its records in {config.data_folder}"

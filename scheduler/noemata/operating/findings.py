@@ -52,7 +52,8 @@ def connection_fix(config: Config, error: NoemataError) -> str:
         return f"set NOEMATA_CLICKHOUSE__PASSWORD to the password of {user}, or correct clickhouse.username"
     if code == UNKNOWN_DATABASE:
         return "set clickhouse.database to the database that holds your data"
-    if code in SETTINGS_REFUSED:
+    # The client library refuses such a setting itself, with no code.
+    if code in SETTINGS_REFUSED or str(error).endswith("is readonly"):
         return f"let {user} change query settings: give its profile readonly = 0 or 2, and no constraint on this one"
     if code == ACCESS_DENIED:
         return f"give {user} the grant that this names"

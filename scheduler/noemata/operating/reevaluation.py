@@ -22,6 +22,8 @@ from noemata.workspace.workflow import Workflow
 MAX_REPLAYED = 120
 # Half of them come after the time that is asked about, and a run may have many slices.
 RUNS_TO_READ = 8 * MAX_REPLAYED
+# A run that began less than this ago may not have been recorded yet.
+RECORDING = times.MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,19 +82,21 @@ class Reevaluator:
         workflow = await self._workflow(revision)
         end = run.window_end if run else time
         if schedule := workflow.schedule:
-            due = schedule.latest(min(time + schedule.delay, times.now())) - schedule.delay
+            due = schedule.latest(min(time + schedule.delay, times.now() - RECORDING * bool(run))) - schedule.delay
             if run is None or due > end:
                 run, end = None, due
         succeeded = [each for each in earlier if each.outcome == "succeeded" and each is not run]
         lead_in, complete = _lead_in(succeeded, _longest_hold(workflow))
-        steps = [(await self._workflow(each.revision), each.window_end) for each in lead_in]
-        state, version = None, None
-        for definition, window_end in [*steps, (workflow, end)]:
-            result = await self._evaluate(
-                definition, window_end, state if definition.version == version else None, params
-            )
-            state, version = result.state, definition.version
-        return Reevaluation(workflow, revision, run, result, len(lead_in), complete)
+        state, version, replayed = None, workflow.version, 0
+        for each in lead_in:
+            then = await self._workflow(each.revision)
+            result = await self._evaluate(then, each.window_end, state if then.version == version else None, params)
+            # The rest would fail too, and each might take its whole timeout.
+            if result.error:
+                break
+            state, version, replayed = result.state, then.version, replayed + 1
+        result = await self._evaluate(workflow, end, state if workflow.version == version else None, params)
+        return Reevaluation(workflow, revision, run, result, replayed, complete and replayed == len(lead_in))
 
     async def _evaluate(
         self, workflow: Workflow, end: Millis, state: bytes | None, params: Mapping[str, str]

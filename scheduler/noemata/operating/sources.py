@@ -9,7 +9,7 @@ from noemata import times
 from noemata.clickhouse.database import ACCESS_DENIED, UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHouseError
 from noemata.config import Config
 from noemata.errors import NoemataError
-from noemata.operating.findings import Finding, connection_fix, fault
+from noemata.operating.findings import Finding
 from noemata.queries.ports import Caller, Rows, Usage
 from noemata.queries.runner import QueryRunner
 from noemata.quoting import readable
@@ -23,25 +23,21 @@ RECENT = times.DAY
 _ANY_ROW = query("SELECT 1 FROM view LIMIT 1")
 
 
-async def select(runner: QueryRunner, sql: str, inputs: Iterable[Rows] = ()) -> Rows:
+async def select(runner: QueryRunner, sql: str) -> Rows:
     """With the settings and the limits of a workflow's query."""
     deadline = asyncio.get_running_loop().time() + runner.config.timeout / times.SECOND
-    tables = [rows.as_table(f"step{number}") for number, rows in enumerate(inputs)]
-    return await runner.select(sql, Caller("doctor", None, deadline, Usage()), tables)
+    return await runner.select(sql, Caller("doctor", None, deadline, Usage()))
 
 
 async def check_sources(config: Config, runner: QueryRunner, workflows: Iterable[Workflow]) -> list[Finding]:
     sources: dict[object, tuple[str, View]] = {}
-    passes_rows = False
     for workflow in workflows:
         frame = workflow.plan.frame
-        passes_rows |= any(step.inputs for step in workflow.plan.steps)
         for step in workflow.plan.steps:
             if frame and step.view and step.view in frame.views.values() and not step.view.source.unbound:
                 sources.setdefault((step.view.source, step.view.timestamp), (frame.path, step.view))
     checks = [_check_source(config, runner, path, view) for path, view in sources.values()]
-    findings: list[Finding] = await asyncio.gather(*checks)
-    return findings + (await _check_step_rows(config, runner) if passes_rows else [])
+    return await asyncio.gather(*checks)
 
 
 async def _check_source(config: Config, runner: QueryRunner, frame: str, view: View) -> Finding:
@@ -67,14 +63,3 @@ def _source_fix(config: Config, error: NoemataError, frame: str) -> str:
     if code == ACCESS_DENIED and (table := re.search(r"\bON ((?:`[^`]+`|\w+)\.(?:`[^`]+`|\w+))", str(error))):
         return f"run: GRANT SELECT ON {table[1]} TO {readable(config.clickhouse.username)};"
     return f"correct {frame}; `noemata validate --online` names the field"
-
-
-async def _check_step_rows(config: Config, runner: QueryRunner) -> list[Finding]:
-    """A step's rows reach the next step as a temporary table."""
-    try:
-        await select(runner, "SELECT * FROM step0", [await select(runner, "SELECT 1 AS one")])
-    except NoemataError as error:
-        grant = f"run: GRANT CREATE TEMPORARY TABLE ON *.* TO {readable(config.clickhouse.username)};"
-        denied = isinstance(error, ClickHouseError) and error.code == ACCESS_DENIED
-        return [fault("grants", error, grant if denied else connection_fix(config, error))]
-    return []

@@ -1,6 +1,7 @@
 """`doctor` finds each fault, gives its fix, and pages nobody."""
 
 import asyncio
+import re
 
 import pytest
 
@@ -8,6 +9,7 @@ from noemata import times
 from noemata.coordination import keeper_link
 from noemata.runtime.chain import FORMAT, Chain, Record
 from noemata.wiring.storage import open_backends
+from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, check, ref
 from tests.harness.processes import free_port
 from tests.harness.receiver import Receiver
@@ -57,6 +59,8 @@ def test_each_fault_of_the_installation_is_one_finding_with_its_fix(workspace, c
     ]:
         [(check_name, fix)] = faults(workspace, config, **sections)
         assert (check_name, expected_fix in fix) == (expected_check, True), fix
+    assert "--keeper HOST:PORT" in workspace.configure(**config | {"keeper": None}).noemata("doctor").stdout
+    assert "keeps its records in Keeper" in workspace.noemata("config", "--yes").stderr
     monkeypatch.setattr(keeper_link, "REPLY_SECONDS", 0.2)
     [(check_name, fix)] = faults(workspace, config, keeper={"hosts": [f"127.0.0.1:{free_port()}"]})
     assert (check_name, "keeper.hosts" in fix) == ("keeper", True)
@@ -101,3 +105,20 @@ async def test_destinations_are_tried_without_an_event(workspace, config):
     tried = [(each["message"].split()[0], each["status"]) for each in findings if each["check"] == "delivery"]
     assert tried == [("alertmanager:", "fault"), ("webhook", "ok"), ("webhook-2:", "fault"), ("clickhouse:", "fault")]
     assert sorted(request.body for request in receiver.requests) == [b"", b"[]"]
+
+
+class Restricted(ClickHouse):
+    """`bob` has the profile that is often given to those who only read."""
+
+    def command(self):
+        words, users = super().command(), self.folder / "users.xml"
+        text = users.read_text().replace("<profiles>", "<profiles><reader><readonly>1</readonly></reader>")
+        users.write_text(re.sub(r"(<bob>.*?<profile>)default", r"\1reader", text))
+        return words
+
+
+def test_a_profile_that_forbids_query_settings_is_named(workspace, tmp_path):
+    with Restricted(tmp_path / "clickhouse") as clickhouse:
+        clickhouse.sql("CREATE DATABASE otel")
+        [(_, fix)] = faults(workspace, {"clickhouse": clickhouse.config("otel", "bob")})
+    assert "readonly = 0 or 2" in fix

@@ -50,7 +50,9 @@ def test_a_checkout_of_a_deployment_is_offered_no_scheduling_and_changes_nothing
     assert workspace.config.workflows.enabled
     workspace.noemata("publish", env=SERVER)
     checkout = type(workspace)(tmp_path / "checkout")
-    assert "the schema matches" in checkout.noemata("init", "--yes", *remote, env=SERVER).stdout
+    done = checkout.noemata("init", "--yes", *remote, env=SERVER)
+    assert "the schema matches" in done.stdout
+    assert "`noemata publish` replaces" in done.stderr
     assert (checkout.config.workflows.enabled, checkout.config.file_store.run_retention_days) == (False, 30)
     workspace.noemata("config", "--yes", env=SERVER)
     assert workspace.config.workflows.enabled

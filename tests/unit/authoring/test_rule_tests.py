@@ -75,13 +75,19 @@ def test_rows_come_late_and_a_table_with_no_time_changes_as_time_passes(workspac
     frame = {
         "view": {"tables": [FRAME["view"]["tables"][0] | {"as": "d"}, {"as": "hosts", "from": {"table": "cmdb.hosts"}}]}
     }
-    hosts = {"cmdb.hosts": [{"Name": "a"}, {"@at": "3m", "Name": "b"}]}
+    hosts = {"cmdb.hosts": [{"Name": "a"}, {"@at": "3m", "Name": "b ( c"}]}
     tests = {
         "within the delay": case(to="1m", rows={"disks": [row | {"@late": "40s"}]}, expect=fires),
         "after the delay": case(to="1m", rows={"disks": [row | {"@late": "41s"}]}, expect=[]),
         "inventory": case(workflow="hosts", rows=hosts, expect=[{"at": "3m", "kind": "firing", "value": 2}]),
     }
-    write(workspace, tests, workflows, TABLES | {"cmdb.hosts": {"columns": {"Name": "String"}}}, frame).noemata("test")
+    write(
+        workspace,
+        tests,
+        workflows,
+        TABLES | {"cmdb.hosts": {"columns": {"Name": "Enum8('a' = 1, 'b ( c' = 2)"}}},
+        frame,
+    ).noemata("test")
 
 
 def test_real_times_params_and_the_time_zone(workspace):
@@ -116,7 +122,7 @@ def test_a_run_that_fails_fails_the_test_unless_it_is_expected(workspace):
     assert found["unexpected"].startswith("the run at 4m failed: the source is stale")
     assert "Usd" in found["typo"]
     assert "a template failed" in found["template"]
-    assert "Used" in found["wrong type"]
+    assert found["wrong type"].startswith("a value does not fit the column Used")
 
 
 def test_junit_and_annotations_carry_the_failure_and_keep_text_as_text(workspace, tmp_path):
@@ -183,6 +189,12 @@ def only(**changes):
         (rows({"@at": "-3000d", "@every": "1ms"}), "at most 1,000,000 rows"),
         (table(columns={"Time": "DateTime", "Other": "Date"}), "tables.disks.timestamp: say which column"),
         (table(columns={"Host": "String) ENGINE = Log --"}), "tables.disks.columns.Host: write a ClickHouse type"),
+        (
+            table(columns={"Host": "String", "Used": "UInt8"}),
+            "Used: its type is UInt8: write a whole number from 0 to 255",
+        ),
+        (rows({"Used": 128}) | {"tables": {"disks": {"columns": {"Used": "Nullable(Int8)"}}}}, "from -128 to 127"),
+        (rows({"Host": None}), "has no null"),
         (table(engine="File(CSV)"), "write a MergeTree engine"),
         (table(order_by="Hst"), 'did you mean "Host"?'),
     ],

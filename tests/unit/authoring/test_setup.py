@@ -123,6 +123,7 @@ def test_changing_fs_leaves_a_config_that_can_be_served(workspace):
         (("--url", "http://127.0.0.1:9000"), "native protocol"),
         (("--alertmanager", "http://me:s3cret@a"), "--alertmanager: a URL is logged"),
         (("--fs", "remote"), "needs a ClickHouse server"),
+        (("--username", ""), "--username: it is empty"),
         (("--fs", "cloud"), "--fs: it must be 'local' or 'remote'"),
         (("--namespace", "a b"), "--namespace: use 1 to 63"),
         (("--run-retention-days", "7d"), "whole number of days"),

@@ -16,6 +16,7 @@ from noemata.clickhouse.database import (
 )
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
+from noemata.operating.doctor import has_keeper_table
 from noemata.quoting import literal
 from noemata.schema.record import SchemaRecord, read_record
 from noemata.store.revisions import Revisions
@@ -55,12 +56,15 @@ class Deployment:
 
     record: SchemaRecord | None = None
     published: bool = False
+    uses_keeper: bool = False
 
 
 async def find_deployment(config: Config) -> Deployment:
     async with open_backends(config) as backends:
         try:
-            return Deployment(await read_record(backends.store), await Revisions(backends.store).head() is not None)
+            record, head = await read_record(backends.store), await Revisions(backends.store).head()
+            uses_keeper = backends.database is not None and await has_keeper_table(config, backends.database)
+            return Deployment(record, head is not None, uses_keeper)
         except ClickHouseError as error:
             if error.code in (UNKNOWN_DATABASE, UNKNOWN_TABLE, ACCESS_DENIED):
                 return Deployment()

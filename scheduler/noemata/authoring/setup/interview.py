@@ -100,6 +100,8 @@ class Interview:
             kept = deployment.record or config.file_store
             self._settle(q.RUN_RETENTION, kept.run_retention_days)
             self._settle(q.STATE_RETENTION, kept.schedule_state_retention_days)
+            if deployment.uses_keeper and not config.keeper:
+                self._asker.tell("This deployment keeps its records in Keeper: give the same hosts, or none is seen.")
             self._settle(q.KEEPER)
         if config.fs == "remote" or config.keeper:
             self._settle(q.ADMIN)

@@ -48,6 +48,8 @@ class Question:
         answer = answer.strip()
         if self.absent and answer.lower() in (self.absent, NONE, ""):
             return None
+        if not answer:
+            raise ValueError("it is empty")
         value = self.parse(answer)
         if self.field:
             _check(self.field, value)

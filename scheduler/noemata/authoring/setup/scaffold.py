@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 
 from noemata.authoring.setup.config_file import SECRETS, ConfigFile, variable_of
 from noemata.authoring.setup.editor import schema_reference, write_editor_files
-from noemata.authoring.setup.interview import Interview
+from noemata.authoring.setup.interview import Interview, Outcome
 from noemata.authoring.setup.questions import Asker
 from noemata.authoring.setup.starters import write_starters
 from noemata.config import Config
@@ -29,7 +29,7 @@ class Setup:
         self.path, self.first, self.offline = path, first, offline
         self.written: list[Path] = []
         self.notes: list[str] = []
-        self.starters = False
+        self.next_steps = ""
         self._file = ConfigFile(path)
         if not (first or self._file.existed):
             raise UsageError(f"{path} does not exist; run `noemata init`, or name the file with --config")
@@ -50,7 +50,7 @@ class Setup:
             if self.first or file.get("$schema"):
                 self.written += write_editor_files(config.workspace, settings=self.first)
             if self.first:
-                self._lay_out(config.workspace, outcome.starters)
+                self._lay_out(config.workspace, outcome)
         except OSError as error:
             raise NoemataError(f"cannot write {error.filename or config.workspace}: {error.strerror}") from None
         self._advise(config)
@@ -71,13 +71,16 @@ class Setup:
             error.args = (f"{error}\n{self.path} is saved; once that is mended, run `noemata schema upgrade`",)
             raise
 
-    def _lay_out(self, workspace: Path, tables: list[str]) -> None:
+    def _lay_out(self, workspace: Path, outcome: Outcome) -> None:
         (workspace / ROOT).mkdir(exist_ok=True)
         if _extend_gitignore(workspace / ".gitignore"):
             self.written.append(workspace / ".gitignore")
-        starters, left_out = write_starters(workspace, tables)
+        starters, left_out = write_starters(workspace, outcome.starters)
         self.written += starters
-        self.starters = bool(starters)
+        start = "`noemata test`" if starters else "write a frame and a workflow under @frames/"
+        self.next_steps = f"{start}, `noemata validate --online`, `noemata publish`, and `noemata up`."
+        if outcome.joins:
+            self.next_steps = "`noemata status`. Mind that `noemata publish` replaces all of that deployment's files."
         self.notes += (f"the starters for {table} were left out, because a file of theirs exists" for table in left_out)
 
     def _advise(self, config: Config) -> None:

@@ -10,7 +10,7 @@ from noemata import times
 from noemata.detectors.fields import Model, Name, Names, Span
 from noemata.events import Kind, Reason, Severity
 from noemata.jsonfile import did_you_mean
-from noemata.sql.tokens import tokenize
+from noemata.sql.tokens import join, tokenize
 from noemata.times import Millis
 
 MAX_ROWS = 1_000_000
@@ -54,7 +54,7 @@ def _column_type(text: str) -> str:
         plain &= token.text != ";" and (depth > 0 or (token.text == ")" and index == len(tokens)))
     if not plain or depth:
         raise ValueError('write a ClickHouse type alone, such as "String" or "DateTime64(3)"')
-    return " ".join(token.text for token in tokens).replace("( ", "(").replace(" (", "(")
+    return join(tokens)
 
 
 def _engine(text: str) -> str:

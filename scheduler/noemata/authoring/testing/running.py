@@ -1,6 +1,7 @@
 """Runs tests on embedded ClickHouse, in a folder that is thrown away. No server is ever contacted."""
 
 import importlib.util
+import re
 import tempfile
 import time
 from collections import defaultdict, deque
@@ -123,7 +124,9 @@ async def _insert(test: Test, database: EmbeddedDatabase, arrived: Sequence[Arri
             await database.insert(test.tables[name].quoted, (), b"".join(lines), format="JSONEachRow", settings=_STRICT)
         except ClickHouseError as error:
             # The rest names a temporary file, and a row that the author never counted.
-            cause = str(error).partition(": (at row")[0].partition("\n")[0]
+            column = re.search(r"while reading the value of key (.*?)\)", str(error))
+            cause = re.split(r" before: |: \((?:at row|while)|\n", str(error).rpartition("DB::Exception: ")[2])[0]
+            cause = f"a value does not fit the column {column[1]}: {cause}" if column else cause
             raise invalid(test.path, f"{test.field}.rows.{name}", cause) from None
 
 

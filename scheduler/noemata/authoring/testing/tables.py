@@ -88,8 +88,22 @@ def check_row(table: Shape, row: Row) -> None:
     for column in sorted(row.values.keys() - table.columns.keys()):
         advice = did_you_mean(column, [*table.columns, "@at", "@every", "@until", "@count", "@late"])
         raise FieldError(column, f"{table.name} has no such column" + (advice or '; add it under "tables"'))
+    for column, value in row.values.items():
+        _check_value(column, table.columns[column], value)
     if table.timestamp in row.values and row.model_fields_set & {"at", "every", "late"}:
         raise FieldError(str(table.timestamp), 'with "@at", "@every" or "@late", this column is filled for you')
+
+
+def _check_value(column: str, kind: str, value: object) -> None:
+    """ClickHouse would wrap an integer that is too large, and the test would run on another number."""
+    if value is None and "Nullable" not in kind:
+        raise FieldError(column, f"its type, {kind}, has no null; leave it out for the default")
+    integer = re.fullmatch(r"(?:(?:Nullable|LowCardinality)\()*(U?)Int(8|16|32|64|128|256)\)*", kind)
+    if integer and value is not None:
+        size = 2 ** int(integer[2])
+        low = 0 if integer[1] else -size // 2
+        if not (isinstance(value, int) and low <= value < low + size):
+            raise FieldError(column, f"its type is {kind}: write a whole number from {low} to {low + size - 1}")
 
 
 class RowMaker:
