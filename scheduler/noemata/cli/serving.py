@@ -66,7 +66,7 @@ class _Server:
                 config,
                 telemetry.metrics,
                 alive=lambda: self._scheduler is None or self._scheduler.alive(),
-                ready=lambda: self._ready and not self._stop.is_set(),
+                ready=self._is_ready,
                 operations=operations,
                 # Its own, so that a chart never takes a run's slot.
                 queries=QueryRunner(data, config.workflows),
@@ -87,8 +87,12 @@ class _Server:
             )
             main = self._stop.wait()
         self._ready = True
-        log.info("server.ready", extra={"version": __version__, "instance": self._instance, "scheduling": schedule})
+        log.info("server.started", extra={"version": __version__, "instance": self._instance, "scheduling": schedule})
         await _first_of(main, self._watch_schema(), self._housekeeping(schedule))
+
+    def _is_ready(self) -> bool:
+        """Once ready it stays so through outages, because it must still be scraped and asked what is wrong."""
+        return self._ready and not self._stop.is_set() and (self._scheduler is None or self._scheduler.joined)
 
     async def _context(self, data: Database, telemetry: Telemetry) -> Context:
         config, backends = self._config, self._backends

@@ -24,8 +24,14 @@ def _host_and_port(text: str) -> str:
     return text
 
 
+def _no_query(url: str) -> str:
+    if "?" in url:
+        raise ValueError("a URL is logged, so it may have no query; set username, password and database instead")
+    return url
+
+
 class ClickHouseConfig(Section):
-    url: HttpUrl | None = None
+    url: Annotated[HttpUrl, AfterValidator(_no_query)] | None = None
     """ClickHouse's HTTP interface. Without it, queries go to embedded ClickHouse under `.data/`."""
     database: str = Field(default="default", min_length=1)
     """Where a table that names no database is."""

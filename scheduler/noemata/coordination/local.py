@@ -10,7 +10,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from noemata.batching import Batcher
-from noemata.coordination.coordinator import RECORD_PREFIX, CoordinationError, Entry
+from noemata.coordination.coordinator import RECORD_PREFIX, Entry
 from noemata.disk import keep_out_of_git, read_if_present, write_durably
 from noemata.errors import NoemataError
 
@@ -105,5 +105,6 @@ class LocalCoordinator:
         self._folder.mkdir(parents=True, exist_ok=True)
         keep_out_of_git(self._data_folder)
 
-    def _failure(self, error: OSError) -> CoordinationError:
-        return CoordinationError(f"cannot use {error.filename or self._folder}: {error.strerror or error}")
+    def _failure(self, error: OSError) -> NoemataError:
+        """Not a CoordinationError: a disk's refusal is an answer, and waiting for another would hide it."""
+        return NoemataError(f"cannot use {error.filename or self._folder}: {error.strerror or error}")

@@ -1,6 +1,7 @@
 """Tries a destination without sending it an event."""
 
 from noemata.clickhouse.database import Database
+from noemata.clickhouse.reading import lacks_grant
 from noemata.config.delivery import Destination
 from noemata.delivery.alertmanager import alerts_url
 from noemata.delivery.http import HttpClient
@@ -35,8 +36,8 @@ async def probe(destination: Destination, database: Database) -> list[str]:
 
 async def _probe_table(sink: TableSink, database: Database) -> list[str]:
     await sink.columns()
-    granted = await database.query(f"CHECK GRANT INSERT ON {sink.table}")
-    return [] if granted.strip() == b"1" else [f"the server's identity needs GRANT INSERT ON {sink.table}"]
+    grant = f"INSERT ON {sink.table}"
+    return [f"the server's identity needs GRANT {grant}"] if await lacks_grant(database, grant) else []
 
 
 async def _probe_peer(client: HttpClient, url: str) -> str | None:

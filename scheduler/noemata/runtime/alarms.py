@@ -8,6 +8,7 @@ from noemata.times import Millis
 
 class Alarms:
     def __init__(self) -> None:
+        self._rung_at: Millis = 0
         self._times: list[Millis] = []
         self._sleepers: dict[Millis, dict[asyncio.Event, None]] = {}
 
@@ -27,6 +28,8 @@ class Alarms:
             del sleepers[wake]
 
     def ring(self, now: Millis) -> None:
-        while self._times and self._times[0] <= now:
+        # When the clock is set back, a sleeper may be waiting for a time that it got from the wrong clock.
+        set_back, self._rung_at = now < self._rung_at, now
+        while self._times and (set_back or self._times[0] <= now):
             for wake in self._sleepers.pop(heapq.heappop(self._times)):
                 wake.set()

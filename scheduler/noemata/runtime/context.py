@@ -1,6 +1,8 @@
 """What every run in one scheduler process shares."""
 
+import asyncio
 from dataclasses import dataclass, field
+from typing import Any
 
 from noemata.config.model import WorkflowsConfig
 from noemata.queries.runner import Queries
@@ -25,6 +27,8 @@ class Context:
     observer: Observer
     stopping: bool = False
     reaches_clickhouse: bool = True
+    # Runs on request, which must end before delivery closes.
+    triggered: set[asyncio.Task[Any]] = field(default_factory=set)
     alarms: Alarms = field(default_factory=Alarms)
     admission: Admission = field(init=False)
     leases: Leases = field(init=False)

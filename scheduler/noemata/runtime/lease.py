@@ -1,5 +1,6 @@
 """The right to run a workflow and publish its state. It rests on a token in the record, never on a clock."""
 
+import logging
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from noemata.errors import NoemataError
 from noemata.runtime.chain import Chain, Record
 from noemata.runtime.membership import Members
 from noemata.times import Millis
+
+log = logging.getLogger(__name__)
 
 
 class LeaseLostError(NoemataError):
@@ -61,6 +64,8 @@ class Leases:
         finally:
             if not taken:
                 self.end(lease)
+        if taken and free.token:
+            log.warning("run.abandoned", extra={"workflow": chain.ref, "run_id": free.token, "instance": free.owner})
         return lease if taken else None
 
     def end(self, lease: Lease) -> None:

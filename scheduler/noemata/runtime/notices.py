@@ -8,7 +8,6 @@ from noemata.batching import Batcher
 from noemata.coordination.coordinator import Coordinator, Entry
 
 NOTICES_KEY = "notices"
-# An owner that misses a notice still finds the change at the workflow's next occurrence.
 KEPT = 200
 
 
@@ -27,9 +26,12 @@ class Notices:
     async def post(self, ref: str) -> None:
         await self._posts.submit(ref)
 
-    async def fresh(self) -> list[str]:
+    async def fresh(self) -> list[str] | None:
+        """None when more were posted than are kept, so that any record may have changed."""
         board = _decode(await self._coordinator.get(NOTICES_KEY))
         unseen, self._seen = board.posted - self._seen, board.posted
+        if unseen > len(board.refs):
+            return None
         return board.refs[-unseen:] if unseen > 0 else []
 
     async def _post_all(self, refs: list[str]) -> list[None]:

@@ -130,23 +130,26 @@ class Operations:
     async def trigger(self, ref: str, params: Mapping[str, str] | None = None) -> RunResult:
         """Run the workflow now. Raises BusyError if its lease stays taken; a run that fails is a result."""
         status = await self.status(ref)
-        if self.scheduling is None or self.scheduling.stopping:
+        context = self.scheduling
+        listing = await context.definitions.refresh() if context else None
+        if context is None or listing is None or context.stopping:
             raise NotRunnableError("this server does not schedule workflows, so it cannot run one")
-        listing = await self.scheduling.definitions.refresh()
         workflow = listing.runnable(ref)
         if workflow is None:
             raise NotRunnableError(status.problem or f"{ref} is disabled")
         # Wrong params are the caller's fault, and must not count as a failed run.
         workflow.plan_for(params)
-        running = run_now(self.scheduling, workflow, listing.revision_of(workflow), params)
 
         async def run_and_tell() -> RunResult:
-            result = await running
+            result = await run_now(context, workflow, listing.revision_of(workflow), params)
             await self._tell_owner(ref)
             return result
 
+        running = asyncio.create_task(run_and_tell())
+        context.triggered.add(running)
+        running.add_done_callback(context.triggered.discard)
         # A run must reach its end even if the request that asked for it goes away.
-        return await asyncio.shield(run_and_tell())
+        return await asyncio.shield(running)
 
     async def _tell_owner(self, ref: str) -> None:
         with suppress(CoordinationError):

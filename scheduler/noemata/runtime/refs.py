@@ -1,6 +1,7 @@
 """Where a workflow's state is kept, which follows from its ref alone."""
 
-from urllib.parse import quote, unquote
+import re
+from urllib.parse import unquote
 
 from noemata.coordination.coordinator import RECORD_PREFIX
 
@@ -20,8 +21,8 @@ def state_folder(ref: str) -> str:
     path, workflow_id = split_ref(ref)
     folder, _, name = path.rpartition("/")
     # Whatever the id holds, it stays one path segment.
-    segment = quote(workflow_id, safe="@")
-    return f"{folder}{_WORKFLOWS}{name}/{segment.replace('.', '%2E') if segment.startswith('.') else segment}"
+    segment = re.sub(r"^\.|[%/]", lambda found: f"%{ord(found[0]):02X}", workflow_id)
+    return f"{folder}{_WORKFLOWS}{name}/{segment}"
 
 
 def record_key(ref: str) -> str:

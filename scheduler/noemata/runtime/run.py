@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from noemata.runtime.admission import Turn
 from noemata.runtime.chain import Record
 from noemata.runtime.context import Context
 from noemata.runtime.lease import Lease, LeaseLostError
+from noemata.runtime.open_alerts import OpenAlerts
 from noemata.runtime.starting_state import StartingState, starting_state
 from noemata.store.payloads import PayloadMissingError
 from noemata.times import SECOND, Millis, format_duration
@@ -64,14 +65,10 @@ def _rows_read(workflow: Workflow) -> list[str]:
 
 
 class Run:
-    """`committed` is told the nonce and the open alerts of each committed state that the run reads or writes."""
-
-    def __init__(
-        self, context: Context, occurrence: Occurrence, committed: Callable[[str, Callable[[], Sequence[Event]]], None]
-    ) -> None:
+    def __init__(self, context: Context, occurrence: Occurrence, alerts: OpenAlerts) -> None:
         self._context = context
         self._occurrence = occurrence
-        self._committed = committed
+        self._alerts = alerts
         self._budget = (occurrence.workflow.timeout or context.config.timeout) / SECOND
         self._monotonic = asyncio.get_running_loop().time
         self._evaluation: Evaluation | None = None
@@ -118,7 +115,14 @@ class Run:
             events = [*start.farewells, *result.events]
             self._events += events
             self._context.outbox.emit(events)
-            await self._publish(lease, result)
+            try:
+                await self._publish(lease, result)
+            except NoemataError:
+                self._alerts.unpublished(start.nonce, events)
+                raise
+            if result.done:
+                self._alerts.correct(start.nonce, events, self._occurrence.time_end)
+            self._remaining("during publication, which was completed")
         except SchemaOutdatedError:
             raise
         except Exception as error:
@@ -134,9 +138,9 @@ class Run:
         record = await lease.chain.patient_record()
         if not lease.holds(record):
             raise LeaseLostError
-        start = await starting_state(lease, record, self._occurrence.workflow.version, self._context.observer)
+        start = await starting_state(lease, record, self._occurrence.workflow.version, self._alerts, self._context)
         if state := start.state:
-            self._committed(start.nonce, lambda: open_alerts(state))
+            self._alerts.committed(start.nonce, lambda: open_alerts(state))
         return start
 
     async def _evaluate(self, start: StartingState) -> Slice:
@@ -168,8 +172,7 @@ class Run:
 
         record = await lease.change(published)
         self._start = StartingState(result.state, record.nonce)
-        self._committed(record.nonce, lambda: result.open_alerts)
-        self._remaining("during publication, which was completed")
+        self._alerts.committed(record.nonce, lambda: result.open_alerts)
 
     async def _release(self, lease: Lease, error: Exception | None) -> None:
         chain = lease.chain

@@ -41,6 +41,7 @@ class Scheduler:
         self._recorded_for: object = None
         self._assigned_for: object = None
         self._rejoins = 0
+        self.joined = False
         self._loop = asyncio.get_running_loop()
         self._ticked_at = self._loop.time()
         self._fault: asyncio.Future[None] = self._loop.create_future()
@@ -58,7 +59,8 @@ class Scheduler:
                 self._fault.result()
             await self._drain()
         finally:
-            tasks = [stopped, *loops, *self._serving]
+            self._context.stopping = True
+            tasks = [stopped, *loops, *self._serving, *self._context.triggered]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -68,8 +70,8 @@ class Scheduler:
         self._context.stopping = True
         self._assign()
         await self._briefly(self._renew())
-        if self._serving:
-            await asyncio.wait(self._serving, timeout=DRAIN_SECONDS)
+        if running := {*self._serving, *self._context.triggered}:
+            await asyncio.wait(running, timeout=DRAIN_SECONDS)
 
     async def _briefly(self, courtesy: Awaitable[None]) -> None:
         """The others find out by themselves, only later."""
@@ -109,19 +111,20 @@ class Scheduler:
 
     async def _renew(self) -> None:
         context = self._context
-        # Without a listing it could run nothing, so it takes no share while another member can.
-        listed = context.definitions.listing.shared is not None or self._store.up
-        context.reaches_clickhouse = self._clickhouse.up and listed
+        # With a stale listing it would not know of new workflows, so it takes no share while another member can.
+        context.reaches_clickhouse = self._clickhouse.up and self._store.up
         await context.members.renew(reaches_clickhouse=context.reaches_clickhouse, leaving=context.stopping)
+        self.joined = True
 
     async def _catch_up(self) -> None:
         context = self._context
         await self._renew()
         self._assign()
         changed = await context.notices.fresh()
-        if self._rejoins != context.members.rejoins:
-            # Others ran our workflows while they took us for dead.
-            self._rejoins, changed = context.members.rejoins, [*changed, *self._stewards]
+        # After a rejoin, others have run our workflows while they took us for dead.
+        if changed is None or self._rejoins != context.members.rejoins:
+            self._rejoins, self._recorded_for = context.members.rejoins, None
+            changed = [*(changed or ()), *self._stewards]
         for ref in changed:
             if steward := self._stewards.get(ref):
                 steward.wake(record_changed=True)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from noemata.evaluation.state import UnknownStateFormatError, removal_events
+from noemata.evaluation.state import UnknownStateFormatError, removal_events, resolution
 from noemata.events import Event
 from noemata.runtime.chain import Chain, Record
+from noemata.runtime.context import Context
 from noemata.runtime.lease import Lease
-from noemata.runtime.ports import Observer
+from noemata.runtime.open_alerts import OpenAlerts
 from noemata.store.payloads import PayloadMissingError
 from noemata.times import HOUR, format_duration
 
@@ -24,26 +25,35 @@ class StartingState:
     farewells: Sequence[Event] = ()
 
 
-async def starting_state(lease: Lease, record: Record, version: int, observer: Observer) -> StartingState:
+async def starting_state(
+    lease: Lease, record: Record, version: int, alerts: OpenAlerts, context: Context
+) -> StartingState:
     chain = lease.chain
     if record.payload is None:
         return StartingState(None, record.nonce)
     if record.reset or record.version != version or chain.live_payload(record) is None:
         # The old state stays committed until this run publishes, so its successor needs a name that a retry finds too.
-        return StartingState(None, f"{record.nonce}/{version}", await farewells(chain, record))
+        return StartingState(None, f"{record.nonce}/{version}", await farewells(chain, record, alerts))
     try:
         return StartingState(await chain.state(record), record.nonce)
     except PayloadMissingError as error:
         if record.missing_since is None or chain.storage.clock() - record.missing_since < MISSING_PATIENCE:
             raise
+        context.outbox.emit(await farewells(chain, record, alerts))
         emptied = await lease.change(chain.emptied)
-        observer.state_lost(chain.ref, f"{error}, and has been for {format_duration(MISSING_PATIENCE)}; starting empty")
+        alerts.committed(emptied.nonce, tuple)
+        context.observer.state_lost(
+            chain.ref, f"{error}, and has been for {format_duration(MISSING_PATIENCE)}; starting empty"
+        )
         return StartingState(None, emptied.nonce)
 
 
-async def farewells(chain: Chain, record: Record) -> Sequence[Event]:
-    """State that is being dropped on purpose must not block that by being unreadable."""
+async def farewells(chain: Chain, record: Record, alerts: OpenAlerts) -> Sequence[Event]:
+    """State that is being dropped must not block that by being unreadable. Its owner may still remember its alerts."""
+    at = chain.storage.clock()
+    if alerts.nonce == record.nonce:
+        return [resolution(alert, "removed", nonce=record.nonce, at=at) for alert in alerts.held]
     with suppress(PayloadMissingError, UnknownStateFormatError):
         if record.firing and (state := await chain.state(record)):
-            return removal_events(state, nonce=record.nonce, at=chain.storage.clock())
+            return removal_events(state, nonce=record.nonce, at=at)
     return ()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,12 +9,12 @@ from msgspec.structs import replace
 from noemata.coordination.coordinator import CoordinationError
 from noemata.errors import NoemataError, SchemaOutdatedError, describe
 from noemata.evaluation.state import open_alerts
-from noemata.events import Event
-from noemata.runtime.chain import Chain, Record
+from noemata.runtime.chain import NO_RECORD, Chain, Record
 from noemata.runtime.context import Context
+from noemata.runtime.open_alerts import OpenAlerts
 from noemata.runtime.run import Occurrence, Run, share_key
 from noemata.runtime.starting_state import farewells
-from noemata.times import SECOND, Millis
+from noemata.times import MINUTE, SECOND, Millis, format_time
 from noemata.workspace.schedule import Schedule
 from noemata.workspace.workflow import Workflow
 
@@ -24,6 +23,10 @@ log = logging.getLogger(__name__)
 # Waking at the next tick is soon enough for a lease that another run holds.
 _NEXT_TICK = 0
 RETRY = 5 * SECOND
+# A notice can be lost and state can expire, so a workflow with open alerts never sleeps longer without a look.
+RECHECK = MINUTE
+# Far more than clocks that are kept in step ever differ by.
+CURSOR_LEAD = MINUTE
 
 
 def due_occurrences(
@@ -40,12 +43,12 @@ class Steward:
         self.assigned = True
         self._context = context
         self._chain = Chain(ref, context.storage)
+        self._alerts = OpenAlerts(ref, context.outbox, resends=True)
         self._wake = asyncio.Event()
         self._record_changed = False
+        self._recheck_at: Millis | None = None
         self._announced = False
-        # Of the state whose alerts the outbox is resending.
-        self._held_nonce: str | None = None
-        self._holds_alerts = False
+        self._shown = NO_RECORD
         self._last_query_seconds: float | None = None
         self._last_complaint = ""
 
@@ -56,67 +59,82 @@ class Steward:
     async def serve(self) -> None:
         """Returns once the workflow is no longer assigned and its run, if any, has ended."""
         try:
-            while self.assigned or self._lingers():
+            while self.assigned or self._alerts.held:
                 self._wake.clear()
                 until = await self._attend_safely()
-                if self.assigned or self._lingers():
+                if self.assigned or self._alerts.held:
                     await self._context.alarms.sleep(self._wake, until)
         finally:
-            self._context.outbox.release(self._chain.ref)
+            self._alerts.release()
             self._announce(False)
 
     async def _attend_safely(self) -> Millis | None:
         try:
-            return await (self._attend() if self.assigned else self._watch_successor())
+            return await (self._attend() if self.assigned else self._hand_over())
         except SchemaOutdatedError:
             raise
         except Exception as error:
             self._complain(error)
             self._chain.forget()
+            if self._context.stopping:
+                self._alerts.release()
             # A coordinator that is down has its own metric, and says nothing about this workflow.
-            if self._announced and not isinstance(error, CoordinationError):
-                self._context.observer.state_loaded(self._chain.ref, firing=0, last_success=None, failing=True)
+            if not isinstance(error, CoordinationError):
+                self._show(self._shown, failing=True)
             return self._now() + RETRY
 
-    def _lingers(self) -> bool:
-        """Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse."""
-        return self._holds_alerts and not self._context.reaches_clickhouse and not self._context.stopping
-
-    async def _watch_successor(self) -> Millis:
+    async def _hand_over(self) -> Millis:
+        context, chain = self._context, self._chain
         self._announce(False)
-        self._chain.forget()
-        record = await self._chain.patient_record()
-        if record.nonce != self._held_nonce:
-            self._context.outbox.release(self._chain.ref)
-            self._held_nonce, self._holds_alerts = None, False
+        if not (context.reaches_clickhouse or context.stopping):
+            # Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse.
+            chain.forget()
+            if (await chain.record()).nonce == self._alerts.nonce:
+                return _NEXT_TICK
+        self._alerts.release()
+        if not context.stopping:
+            # The successor may have read the record before our last run, and have no reason to read it again.
+            with suppress(NoemataError):
+                await context.notices.post(chain.ref)
         return _NEXT_TICK
 
     async def _attend(self) -> Millis | None:
         """Do the one most pressing thing, and return when to look again."""
         context, chain = self._context, self._chain
-        if self._record_changed:
+        if self._record_changed or (self._recheck_at is not None and self._now() >= self._recheck_at):
             self._record_changed = False
             chain.forget()
+        self._recheck_at = None
         self._announce(not context.definitions.listing.retired(chain.ref))
         record = await chain.patient_record()
         listing = context.definitions.listing
         workflow = listing.runnable(chain.ref)
-        self._show(record, workflow)
+        until = self._next_occurrence(workflow, record)
+        self._show(record, failing=record.error is not None)
+        if self._announced:
+            context.observer.next_occurrence(chain.ref, until)
         if await context.leases.is_held(record):
             await self._hold_alerts(record)
             chain.forget()
             return _NEXT_TICK
-        if record.reset or (record.firing and listing.retired(chain.ref)):
+        if record.reset or (record.firing and (listing.retired(chain.ref) or not chain.live_payload(record))):
             await self._resolve_alerts(record)
             return _NEXT_TICK
         if workflow and (due := self._due(workflow, record)[0]):
             await self._run(Occurrence(workflow, listing.revision_of(workflow), due[0]), record)
             self._wake.set()
             return None
-        until = self._next_occurrence(workflow, record)
-        if await self._hold_alerts(record):
-            return until
-        return min(until or self._now() + RETRY, self._now() + RETRY)
+        held = await self._hold_alerts(record)
+        if until is not None and record.cursor is not None and record.cursor > self._now() + CURSOR_LEAD:
+            raise NoemataError(
+                f"its last occurrence, {format_time(record.cursor)}, lies in the future, so a scheduler's clock is or "
+                "was wrong; it runs again after that time, or at once under a new id"
+            )
+        if held:
+            self._last_complaint = ""
+        if record.firing:
+            self._recheck_at = self._now() + (RECHECK if held else RETRY)
+        return min((at for at in (until, self._recheck_at) if at is not None), default=None)
 
     async def _run(self, planned: Occurrence, record: Record) -> None:
         context, workflow = self._context, planned.workflow
@@ -127,7 +145,7 @@ class Steward:
             due, skipped = self._due(workflow, record)
             if not (self.assigned and due and listing.runnable(workflow.ref) is workflow):
                 return
-            run = Run(context, Occurrence(workflow, listing.revision_of(workflow), due[0]), self._committed)
+            run = Run(context, Occurrence(workflow, listing.revision_of(workflow), due[0]), self._alerts)
             lease = await context.leases.take(self._chain, record, due[0])
             if lease is None:
                 return
@@ -135,40 +153,31 @@ class Steward:
                 context.observer.occurrences_skipped(workflow.ref, skipped)
             result = await run.execute(lease, turn)
         self._last_query_seconds = result.record.query_seconds if result.record.outcome == "succeeded" else None
-        record = await self._chain.patient_record()
-        if result.record.outcome == "failed" and self._held_nonce is None:
-            await self._hold_alerts(record)
-        if record.firing and not self.assigned:
-            with suppress(NoemataError):
-                await context.notices.post(workflow.ref)
+        if result.record.outcome == "failed" and self._alerts.nonce is None:
+            await self._hold_alerts(await self._chain.patient_record())
 
     async def _resolve_alerts(self, record: Record) -> None:
         context, chain = self._context, self._chain
-        # Another replica may have run it from a revision that is newer than ours.
-        if not record.reset and not (await context.definitions.refresh()).retired(chain.ref):
+        # Another replica may have run a workflow that seems removed, from a revision that is newer than ours.
+        seems_removed = not record.reset and chain.live_payload(record)
+        if seems_removed and not (await context.definitions.refresh()).retired(chain.ref):
             return
-        context.outbox.emit(await farewells(chain, record))
+        context.outbox.emit(await farewells(chain, record, self._alerts))
         # Clearing the lease fences a run whose owner only seemed dead.
         emptied = replace(chain.emptied(record), owner=None, token=None)
         if await chain.replace(record, emptied):
-            self._committed(emptied.nonce, tuple)
+            self._alerts.committed(emptied.nonce, tuple)
 
     async def _hold_alerts(self, record: Record) -> bool:
         """False when the state could not be read. The alerts held so far stay held."""
-        if record.nonce != self._held_nonce:
+        if record.nonce != self._alerts.nonce:
             try:
                 state = await self._chain.state(record) if record.firing else None
-                self._committed(record.nonce, lambda: open_alerts(state) if state else ())
+                self._alerts.committed(record.nonce, lambda: open_alerts(state) if state else ())
             except NoemataError as error:
                 self._complain(error)
                 return False
         return True
-
-    def _committed(self, nonce: str, alerts: Callable[[], Sequence[Event]]) -> None:
-        if nonce != self._held_nonce:
-            held = alerts()
-            self._context.outbox.hold_open(self._chain.ref, held)
-            self._held_nonce, self._holds_alerts, self._last_complaint = nonce, bool(held), ""
 
     def _due(self, workflow: Workflow, record: Record) -> tuple[list[Millis], int]:
         if workflow.schedule is None:
@@ -181,12 +190,12 @@ class Steward:
         schedule = workflow.schedule
         return schedule.latest(self._now()) if record.cursor is None else schedule.next_after(record.cursor)
 
-    def _show(self, record: Record, workflow: Workflow | None) -> None:
+    def _show(self, record: Record, *, failing: bool) -> None:
+        self._shown = record
         if self._announced:
-            observer, ref = self._context.observer, self._chain.ref
-            failing = record.error is not None
-            observer.state_loaded(ref, firing=record.firing, last_success=record.last_success, failing=failing)
-            observer.next_occurrence(ref, self._next_occurrence(workflow, record))
+            self._context.observer.state_loaded(
+                self._chain.ref, firing=record.firing, last_success=record.last_success, failing=failing
+            )
 
     def _announce(self, scheduled: bool) -> None:
         if scheduled != self._announced:
@@ -198,7 +207,7 @@ class Steward:
         if (message := describe(error)) != self._last_complaint:
             self._last_complaint = message
             details = {"workflow": self._chain.ref, "error": message}
-            log.error("workflow.unreadable", extra=details, exc_info=not isinstance(error, NoemataError))
+            log.error("workflow.stuck", extra=details, exc_info=not isinstance(error, NoemataError))
 
     def _now(self) -> Millis:
         return self._context.storage.clock()

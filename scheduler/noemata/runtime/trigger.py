@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from noemata.errors import NoemataError
 from noemata.runtime.chain import Chain
 from noemata.runtime.context import Context
+from noemata.runtime.open_alerts import OpenAlerts
 from noemata.runtime.run import Occurrence, Run, RunResult
 from noemata.runtime.steward import due_occurrences
 from noemata.workspace.workflow import Workflow
@@ -23,7 +24,8 @@ async def run_now(
 ) -> RunResult:
     storage, monotonic = context.storage, asyncio.get_running_loop().time
     chain, deadline = Chain(workflow.ref, storage), monotonic() + WAIT_SECONDS
-    while monotonic() < deadline:
+    alerts = OpenAlerts(workflow.ref, context.outbox, resends=False)
+    while monotonic() < deadline and not context.stopping:
         with context.admission.queue(None, None) as turn:
             await turn.wait()
             chain.forget()
@@ -31,7 +33,7 @@ async def run_now(
             # Occurrences that are owed go first, or they would fold older windows into newer state.
             owed = workflow.schedule and due_occurrences(workflow.schedule, record.cursor, now, storage.retention)[0]
             if not (owed or await context.leases.is_held(record)):
-                run = Run(context, Occurrence(workflow, revision, now, "manual", params), lambda *_: None)
+                run = Run(context, Occurrence(workflow, revision, now, "manual", params), alerts)
                 if lease := await context.leases.take(chain, record, record.cursor):
                     return await run.execute(lease, turn)
         await asyncio.sleep(_POLL_SECONDS)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from noemata.clickhouse.database import ClickHouseError, Database
+from noemata.clickhouse.reading import lacks_grant
 from noemata.config import Config
 from noemata.errors import SchemaOutdatedError, SchemaRefusedError
 from noemata.quoting import readable
@@ -49,7 +50,7 @@ async def _require_grants(config: Config, database: Database, tables: list[Table
     for table in tables:
         # Schedulers reach the coordination table through Keeper, so they only need to see that it exists.
         rights = "SHOW TABLES" if table.engine == KEEPER_MAP else "SELECT, INSERT"
-        if (await database.query(f"CHECK GRANT {rights} ON {table.quoted}")).strip() != b"1":
+        if await lacks_grant(database, f"{rights} ON {table.quoted}"):
             user = config.clickhouse.username
             raise MissingGrantError(
                 f"the ClickHouse user {user} cannot use {table}; run: "

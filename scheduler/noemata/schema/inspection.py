@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from noemata.clickhouse.database import Database
+from noemata.clickhouse.database import Database, UnreachableError
+from noemata.clickhouse.reading import select_rows
 from noemata.quoting import literal
 from noemata.schema.tables import Table
 from noemata.store.areas import AREA_EXPRESSION
@@ -47,31 +48,30 @@ async def inspect(database: Database, tables: Sequence[Table]) -> Layout:
     databases = ", ".join({literal(table.database) for table in tables})
     names = ", ".join(literal(table.name) for table in tables)
 
-    async def rows(sql: str) -> bytes:
-        return await database.query(sql, format="JSONEachRow")
-
-    overview = msgspec.json.decode(
-        await rows(
-            f"SELECT version() AS version, groupArray(name) AS names FROM system.databases WHERE name IN ({databases})"
-        )
+    server = await select_rows(
+        database,
+        f"SELECT version(), groupArray(name) FROM system.databases WHERE name IN ({databases})",
+        tuple[str, frozenset[str]],
     )
-    found_tables = msgspec.json.Decoder(FoundTable).decode_lines(
-        await rows(
-            "SELECT database, name, engine, engine_full, sorting_key, primary_key, create_table_query "
-            f"FROM system.tables WHERE database IN ({databases}) AND name IN ({names})"
-        )
+    if not server:
+        raise UnreachableError("what answered is not ClickHouse: the reply was empty")
+    [(version, found_databases)] = server
+    found_tables = await select_rows(
+        database,
+        "SELECT database, name, engine, engine_full, sorting_key, primary_key, create_table_query "
+        f"FROM system.tables WHERE database IN ({databases}) AND name IN ({names})",
+        FoundTable,
     )
-    found_columns = msgspec.json.Decoder(FoundColumn).decode_lines(
-        await rows(
-            "SELECT database, table, name, type, default_kind, "
-            "ifNull(formatQuerySingleLineOrNull('SELECT ' || default_expression) "
-            f"= formatQuerySingleLine({literal('SELECT ' + AREA_EXPRESSION)}), 0) AS has_area_expression "
-            f"FROM system.columns WHERE database IN ({databases}) AND table IN ({names})"
-        )
+    found_columns = await select_rows(
+        database,
+        "SELECT database, table, name, type, default_kind, "
+        "ifNull(formatQuerySingleLineOrNull('SELECT ' || default_expression) "
+        f"= formatQuerySingleLine({literal('SELECT ' + AREA_EXPRESSION)}), 0) AS has_area_expression "
+        f"FROM system.columns WHERE database IN ({databases}) AND table IN ({names})",
+        FoundColumn,
     )
     found = {(table.database, table.name): table for table in found_tables}
     for column in found_columns:
         if table := found.get((column.database, column.table)):
             table.columns[column.name] = column
-    version = tuple(int(part) for part in overview["version"].split(".")[:2])
-    return Layout(version, frozenset(overview["names"]), found)
+    return Layout(tuple(map(int, version.split(".")[:2])), found_databases, found)

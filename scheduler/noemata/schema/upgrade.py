@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from noemata.clickhouse.database import ACCESS_DENIED, ClickHouseError, Database
+from noemata.clickhouse.reading import lacks_grant
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.coordination.claim import with_claim
@@ -60,6 +61,14 @@ async def check_schema(config: Config, deployment: str | None = None) -> Report:
     return Report(outcome="needs_upgrade", reason="UpgradeNeeded", message=message, record=needed)
 
 
+async def is_initialized(config: Config) -> bool:
+    """Whether the store has a record, matching or not."""
+    if config.fs == "local":
+        return False
+    async with _upgrader(config, SchemaRecord.needed_by(config.file_store)) as upgrader:
+        return await upgrader.stored_record() is not None
+
+
 async def upgrade_schema(config: Config, deployment: str | None = None) -> Report:
     needed = SchemaRecord.needed_by(config.file_store, deployment)
     if not needed_tables(config):
@@ -102,6 +111,9 @@ class Upgrader:
         steps = await self._steps(needed_tables(self._config))
         await self._require_grants(steps)
         return Plan(steps, await self._record_change())
+
+    async def stored_record(self) -> SchemaRecord | None:
+        return await self._with_rows_grant(lambda database: read_record(self._store(database)))
 
     async def coordination_steps(self) -> list[Step]:
         return await self._steps([coordination_table(self._config)]) if self._config.keeper else []
@@ -171,13 +183,15 @@ class Upgrader:
     async def _record_change(self) -> str | None:
         if self._config.fs == "local":
             return None
-        stored = await self._with_rows_grant(lambda database: read_record(self._store(database)))
+        stored = await self.stored_record()
         refuse_unusable(stored, self._needed)
         return None if self._needed.matches(stored) else record_difference(stored, self._needed)
 
     async def _require_grants(self, steps: Sequence[Step]) -> None:
         needs = dict.fromkeys(grant for step in steps for grant in step.grants)
-        missing = [grant for grant in needs if (await self._admin.query(f"CHECK GRANT {grant}")).strip() != b"1"]
+        if steps and self._config.file_store.cluster:
+            needs["CLUSTER ON *.*"] = None
+        missing = [grant for grant in needs if await lacks_grant(self._admin, grant)]
         if missing:
             user = self._config.clickhouse.admin_username or self._config.clickhouse.username
             statements = " ".join(f"GRANT {grant} TO {readable(user)};" for grant in missing)

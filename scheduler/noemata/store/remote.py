@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from noemata.clickhouse.database import Database, Settings, UnreachableError
+from noemata.clickhouse.reading import select_rows
 from noemata.config.model import FileStoreConfig
 from noemata.quoting import literal, qualified
 from noemata.store.areas import Area, area_of
@@ -120,8 +121,7 @@ class RemoteStore:
             await _patiently(self._database.insert(table, columns, data, format="MsgPack", settings=self._write))
 
     async def _select(self, sql: str, row_type: type[_Row]) -> list[_Row]:
-        reply = await _patiently(self._database.query(sql, format="JSONCompactEachRow", settings=_READ))
-        return msgspec.json.Decoder(row_type).decode_lines(reply)
+        return await _patiently(select_rows(self._database, sql, row_type, _READ))
 
 
 async def _patiently(request: Awaitable[_Row]) -> _Row:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.harness.levels import FILE, FRAME, check, ref
 from tests.harness.processes import PATIENCE, wait_until
+from tests.harness.scheduler import SchedulerProcess
 
 DRAFT = {"@frames/index.frame.json": FRAME, FILE: {"w": check()}}
 ENABLED = {"enabled": True}
@@ -137,3 +138,35 @@ def test_a_failed_run_is_counted_and_a_dropped_store_stops_the_server(
     clickhouse.sql(f"DROP DATABASE {store_database} SYNC")
     assert scheduler.process.wait(PATIENCE) == 3
     assert "noemata schema upgrade" in scheduler.log.read_text()
+
+
+def test_a_record_that_cannot_be_written_fails_loudly_and_alone(workspace, start, levels, clickhouse):
+    long_id = "ж" * 100
+    workspace.write(DRAFT | {FILE: {"w": check(), long_id: check()}})
+    workspace.configure(clickhouse=clickhouse.config(levels.database), workflows=ENABLED | {"concurrency": 1})
+    workspace.write({".data/coordination/noemata/default/@frames/.shared/workflows/checks.workflows.json/w": b""})
+    workspace.noemata("publish")
+    scheduler = start()
+    wait_for_runs(scheduler, workflow=ref(long_id))
+    assert scheduler.metric("noemata_workflow_last_run_failed", workflow=ref("w")) == 1
+    assert any("schedule.json" in line["error"] for line in scheduler.logs() if line["event"] == "workflow.stuck")
+
+
+def test_a_checkout_does_not_upgrade_its_deployment(workspace, clickhouse, store_database):
+    config = {"fs": "remote", "clickhouse": clickhouse.config(), "server": {"port": 0}}
+    workspace.configure(**config, file_store={"database": store_database}).noemata("schema", "upgrade")
+    workspace.configure(**config, file_store={"database": store_database, "run_retention_days": 1})
+    assert "run_retention_days 7, not 1" in workspace.noemata("up", "--edit", status=3).stderr
+
+
+def test_it_is_not_ready_until_keeper_has_answered(workspace, tmp_path, clickhouse, zookeeper, store_database):
+    config = {"fs": "remote", "clickhouse": clickhouse.config(), "file_store": {"database": store_database}}
+    workspace.configure(**config, keeper={"hosts": [zookeeper.address]}).noemata("schema", "upgrade")
+    workspace.configure(**config, keeper={"hosts": ["127.0.0.1:1"]}, workflows=ENABLED)
+    scheduler = SchedulerProcess(tmp_path / "scheduler", workspace)
+    scheduler.process = scheduler.spawn()
+    try:
+        wait_until(lambda: "server.started" in scheduler.log.read_text(), "the start")
+        assert (scheduler.status("/healthz"), scheduler.status("/readyz")) == (200, 503)
+    finally:
+        scheduler.kill()

@@ -5,13 +5,16 @@ import subprocess
 import pytest
 
 from noemata import times
+from noemata.clickhouse.database import UnreachableError
 from noemata.errors import NoemataError
+from noemata.schema.gate import require_schema
 from noemata.schema.upgrade import upgrade_schema
 from noemata.store.areas import AREA_EXPRESSION, area_of
 from noemata.store.cached import CachedStore
 from noemata.store.files import File, FileId, content_hash, read_current, replace
 from noemata.store.local import LocalStore
 from noemata.store.payloads import PayloadMissingError, Payloads, Pointer
+from noemata.store.remote import RemoteStore
 from noemata.store.revisions import Revisions
 from noemata.wiring.storage import open_backends
 from tests.harness.memory import MemoryStore
@@ -147,3 +150,17 @@ async def test_a_damaged_head_can_be_replaced(store):
     with pytest.raises(NoemataError, match="--take-over"):
         await Revisions(store).publish({})
     assert await Revisions(store).publish({}, take_over=True) == await Revisions(store).current()
+
+
+async def test_a_proxys_page_is_an_outage_and_not_a_crash(remote):
+    class Proxy:
+        async def query(self, sql, **options):
+            return b"<html>Down for maintenance</html>"
+
+    config = remote()
+    for attempt in (
+        Revisions(RemoteStore(Proxy(), config.file_store, "default")).head(),
+        require_schema(config, Proxy()),
+    ):
+        with pytest.raises(UnreachableError, match="not ClickHouse"):
+            await attempt

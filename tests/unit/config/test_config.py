@@ -70,6 +70,7 @@ def test_paths_are_relative_to_the_config(workspace):
         ({"clickhouse": {"url": "clickhouse:8123"}}, "clickhouse.url: write a URL"),
         ({"clickhouse": {"url": "http://user:hunter2@host"}}, "may not hold credentials"),
         ({"clickhouse": {"url": "http://user:hunter2/x@host"}}, "clickhouse.url"),
+        ({"clickhouse": {"url": "http://host/?user=a&password=hunter2"}}, "no query"),
         (REMOTE | {"keeper": {"hosts": ["keeper"]}}, r"keeper.hosts\[0\]: write a host and a port"),
         (b'{"fs": "local",}', "trailing comma"),
         (b'{\n// note\n"fs": "local"}', "line 2.*no comments"),

@@ -1,8 +1,11 @@
 """Membership and handover. The times are virtual, so they are exact."""
 
+from collections import Counter
+
 import pytest
 
-from tests.harness.cluster import START, Fate
+from noemata.store.revisions import HEAD_PATH
+from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
 from tests.harness.source import threshold
 
@@ -123,3 +126,28 @@ def test_no_lease_outlives_its_run(cluster, fault):
     cluster.fate = fate
     cluster.world.run_for(70)
     assert (faults, cluster.record("w").token) == ([], None)
+
+
+def test_a_replica_with_a_stale_listing_gives_up_its_share(cluster, replicas):
+    def fate(process, service, method, arguments):
+        return REFUSED if process is replicas[0] and method == "stat" and HEAD_PATH in arguments[0] else Fate()
+
+    cluster.fate = fate
+    cluster.publish({f"new{number}": threshold("5s") for number in range(30)})
+    cluster.world.run_for(15)
+    assert all(cluster.runs_of(f"new{number}", "succeeded") for number in range(30))
+
+
+def test_what_a_lagging_replica_fires_for_a_removed_workflow_is_resolved(cluster):
+    cluster.publish({f"w{number}": threshold("10s") for number in range(260)})
+    lagging, _ = cluster.start(), cluster.start()
+    cluster.world.run_for(18.5)
+    cluster.fate = lambda process, service, method, arguments: (
+        Fate(0, 4) if process is lagging and method == "stat" and HEAD_PATH in arguments[0] else Fate()
+    )
+    cluster.world.run_for(0.6)
+    cluster.publish({})
+    cluster.set_level(9)
+    cluster.world.run_for(30)
+    kinds = Counter(event.kind for event in {event.id: event for event in cluster.events}.values())
+    assert kinds["firing"] == kinds["resolved"] > 0

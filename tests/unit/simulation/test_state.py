@@ -95,6 +95,67 @@ def test_a_missing_payload_fails_runs_for_an_hour_and_then_starts_empty(cluster,
     assert (cluster.kinds(), cluster.lost, cluster.runs[-1].outcome) == (["firing", "firing"], [ref("w")], "succeeded")
 
 
+def test_the_owner_resolves_the_alerts_of_state_that_it_gives_up(cluster, process):
+    del cluster.store.versions[payloads(cluster)[0]]
+    cluster.world.run_for(3750)
+    assert cluster.kinds() == REPLACED
+
+
+def test_the_alerts_of_expired_state_are_resolved(cluster):
+    cluster.retention = 600_000
+    cluster.set_level(9)
+    cluster.publish({"w": threshold("1d")})
+    process = cluster.start()
+    cluster.world.run_for(670)
+    assert (cluster.kinds(), process.held[ref("w")]) == (REPLACED[:2], [])
+
+
+@pytest.mark.parametrize(("before", "during"), [(9, 1), (1, 9)])
+def test_an_unpublished_transition_that_does_not_hold_is_taken_back(cluster, process, before, during):
+    cluster.set_level(before)
+    cluster.world.run_for(60)
+    cluster.events.clear()
+    cluster.set_level(during)
+    cluster.fate = lambda process, service, method, arguments: REFUSED if method == "write" else Fate()
+    cluster.world.run_for(60)
+    del cluster.fate
+    cluster.set_level(before)
+    cluster.world.run_for(120)
+    assert [event.kind for event in cluster.events] == [
+        "firing" if level > 5 else "resolved" for level in (during, before)
+    ]
+    assert len({event.id for event in cluster.events}) == 2
+
+
+def test_a_reset_whose_notice_is_lost_still_resolves(cluster, process):
+    cluster.publish({"w": threshold("1d")})
+    cluster.world.run_for(2)
+    cluster.fate = lambda process, service, method, arguments: REFUSED if arguments[0] == "notices" else Fate()
+    process.call(process.operations.reset(ref("w")))
+    cluster.world.run_for(62)
+    assert cluster.kinds() == REPLACED[:2]
+
+
+def test_a_stopping_scheduler_finishes_a_triggered_run(cluster, process):
+    cluster.query_seconds = lambda workflow: 10
+    cluster.set_level(1)
+    triggered = process.loop.create_task(process.operations.trigger(ref("w")))
+    cluster.world.run_for(1)
+    process.stop.set()
+    cluster.world.run_until(process.task.done)
+    assert cluster.kinds() == ["firing", ("resolved", "recovered")]
+    cluster.world.run_until(triggered.done)
+
+
+def test_a_cursor_in_the_future_shows_as_failing(cluster, process, caplog):
+    process.skew = 8 * 3_600_000
+    cluster.world.run_for(5)
+    process.skew = 0
+    cluster.world.run_for(70)
+    assert process.gauges[ref("w")]["failing"]
+    assert sum("lies in the future" in getattr(record, "error", "") for record in caplog.records) == 1
+
+
 def test_a_payload_that_comes_back_is_used_and_restarts_the_hour(cluster, process):
     [path] = payloads(cluster)
     version = cluster.store.versions.pop(path)
