@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from noemata.authoring.testing.comparison import differences
+from noemata.authoring.testing.model import MAX_EXPECTED
 
 FILE = "@frames/disks.tests.json"
 FRAME = {"view": {"tables": [{"from": {"table": "disks"}, "timestamp": "Time"}]}}
@@ -210,4 +211,5 @@ def test_the_order_of_expectations_never_matters_and_each_takes_one_event():
     loose, strict = {"kind": "firing"}, {"kind": "firing", "group": {"Host": "a"}, "value": 0.333333}
     assert differences([loose, strict], [a, b]) == differences([strict, loose], [a, b]) == []
     assert differences([loose, loose], [a])[1] == "  but it did not come"
+    assert differences([loose] * MAX_EXPECTED, [a] * (MAX_EXPECTED - 1))[1:] == ["  but it did not come"]
     assert differences([strict | {"value": 0.3333}], [a])[2] == "  which differs in value"

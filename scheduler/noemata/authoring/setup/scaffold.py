@@ -16,7 +16,7 @@ from noemata.errors import NoemataError, UsageError
 from noemata.schema.tables import needed_tables
 from noemata.schema.upgrade import upgrade_schema
 from noemata.wiring.storage import open_backends
-from noemata.workspace.draft import ROOT
+from noemata.workspace.draft import ROOT, read_draft
 
 # State, revisions, one's own overrides, and where people keep the variables that hold passwords.
 IGNORED = (".data/", ".shared/", "*.local.*", ".local/", ".env")
@@ -77,7 +77,7 @@ class Setup:
             self.written.append(workspace / ".gitignore")
         starters, left_out = write_starters(workspace, outcome.starters)
         self.written += starters
-        start = "`noemata test`" if starters else "write a frame and a workflow under @frames/"
+        start = "`noemata test`" if read_draft(workspace) else "write a frame and a workflow under @frames/"
         self.next_steps = f"{start}, `noemata validate --online`, `noemata publish`, and `noemata up`."
         if outcome.joins:
             self.next_steps = "`noemata status`. Mind that `noemata publish` replaces all of that deployment's files."

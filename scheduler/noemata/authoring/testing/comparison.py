@@ -71,21 +71,28 @@ def _distance(wanted: Described, came: Described) -> tuple[bool, int]:
 
 def _pairs(expected: Sequence[Described], actual: Sequence[Described]) -> dict[int, int]:
     """The expectation for each event. A loose one gives up its event to a stricter one, so order never matters."""
-    fitting = [[index for index, came in enumerate(actual) if not _mismatches(wanted, came)] for wanted in expected]
+    fitting = [[index for index, came in enumerate(actual) if fits(wanted, came)] for wanted in expected]
     pairs: dict[int, int] = {}
+    tried: set[int] = set()
 
-    def place(wanted: int, tried: set[int]) -> bool:
+    def place(wanted: int) -> bool:
         for event in sorted(fitting[wanted], key=pairs.__contains__):
             if event not in tried:
                 tried.add(event)
-                if event not in pairs or place(pairs[event], tried):
+                if event not in pairs or place(pairs[event]):
                     pairs[event] = wanted
                     return True
         return False
 
     for wanted in range(len(expected)):
-        place(wanted, set())
+        # An event that could not be freed stays so until some pair changes.
+        if place(wanted):
+            tried.clear()
     return pairs
+
+
+def fits(wanted: Described, came: Described) -> bool:
+    return all(_fits(name, value, came.get(name)) for name, value in wanted.items())
 
 
 def _mismatches(wanted: Described, came: Described) -> list[str]:

@@ -14,6 +14,8 @@ from noemata.sql.tokens import join, tokenize
 from noemata.times import Millis
 
 MAX_ROWS = 1_000_000
+# Pairing them with events recurses once for each.
+MAX_EXPECTED = 500
 # The range of ClickHouse's DateTime, less the longest offset at each end.
 _YEARS = range(1981, 2096)
 
@@ -143,7 +145,7 @@ class Case(Model):
     """The last window's end."""
     rows: dict[TableName, list[Row]] = Field(default_factory=dict)
     """By table."""
-    expect: list[Expected] = Field(max_length=1000)
+    expect: list[Expected] = Field(max_length=MAX_EXPECTED)
     """Every event, in any order. An empty list expects silence."""
 
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 
 from noemata.authoring.ci import Result
-from noemata.authoring.testing.comparison import Described, differences, expectation, offset, outcomes
+from noemata.authoring.testing.comparison import Described, differences, expectation, fits, offset, outcomes
 from noemata.authoring.testing.suite import Test, Unusable
 from noemata.authoring.testing.tables import Arrival
 from noemata.clickhouse.database import NO_SETTINGS, UNKNOWN_TABLE, ClickHouseError, ExternalTable, Settings
@@ -150,7 +150,7 @@ def _context(
 ) -> list[str]:
     """What the workflow saw when an event was due and did not come."""
     ends = [offset(end, test.start) for end in test.window_ends]
-    unmet = (each.get("at", ends[-1]) for each in expected if all(differences([each], [came]) for came in actual))
+    unmet = (each.get("at", ends[-1]) for each in expected if not any(fits(each, came) for came in actual))
     lines: list[str] = []
     for at in list(dict.fromkeys(unmet))[:MAX_VERDICTS]:
         if at in verdicts:
