@@ -10,6 +10,7 @@ from typing import Any
 _CAUSES = {
     "/": "JSON allows no comments",
     "#": "JSON allows no comments",
+    "`": "this is a Markdown fence, and not part of the JSON",
     "'": "JSON text needs double quotes",
     "“": "JSON text needs straight double quotes",
     "\u00a0": "this is a non-breaking space; type a plain one",

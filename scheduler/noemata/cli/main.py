@@ -1,6 +1,7 @@
 """The entry point: global options, command lookup, and errors without tracebacks."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from pathlib import Path
@@ -54,6 +55,9 @@ def options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A title that the terminal's encoding lacks is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="noemata")
     except NoemataError as error:

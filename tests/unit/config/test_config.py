@@ -78,6 +78,7 @@ def test_paths_are_relative_to_the_config(workspace):
         (b'{"namespace": "\\ud800"}', "namespace"),
         ("{}".encode("utf-16"), "UTF-16"),
         ("{}".encode("utf-16-le"), "UTF-16"),
+        (b"```json\n{}\n```", "Markdown fence"),
         (b"", "empty"),
         (b"[]", "JSON object"),
         (b"[" * 100_000, "nested deeper"),
@@ -92,3 +93,9 @@ def test_a_bad_config_names_the_file_and_the_cause(workspace, content, message):
 
 def test_a_missing_config_says_how_to_make_one(workspace):
     assert "noemata init" in workspace.noemata("serve", status=2).stderr
+
+
+def test_text_that_the_terminal_cannot_show_is_spelt_out(workspace):
+    workspace.configure().write({"@frames/ü.workflows.json": b"{"})
+    done = workspace.noemata("validate", status=1, env={"PYTHONIOENCODING": "ascii"})
+    assert r"\xfc.workflows.json" in done.stdout + done.stderr
