@@ -7,13 +7,15 @@ WORKDIR /var/lib/noemata
 EXPOSE 8080
 ENTRYPOINT ["noemata"]
 
-# The dependencies are a layer of their own, which a change to the source leaves alone.
+# The dependencies are a layer of their own, which a change to the source leaves alone. The standard library is
+# compiled because some bases leave that out, and on a read-only root every start would do it again.
 COPY pyproject.toml constraints.txt /usr/src/noemata/
 RUN cd /usr/src/noemata \
  && python3 -m venv /opt/noemata \
  && python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
     > requirements.txt \
- && pip install --quiet --constraint constraints.txt --requirement requirements.txt
+ && pip install --quiet --constraint constraints.txt --requirement requirements.txt \
+ && python -c "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2)"
 
 COPY . /usr/src/noemata/
 RUN pip install --quiet --no-deps /usr/src/noemata

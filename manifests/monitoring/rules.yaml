@@ -34,6 +34,18 @@ groups:
       summary: Workflow {{ $labels.workflow }} has stopped running
       description: An occurrence has been due for more than 10 minutes, and has not been attempted.
       runbook: docs/runbook.md#noemataworkflownotrunning
+  - alert: NoemataWorkflowOccurrencesSkipped
+    expr: |-
+      count by (namespace, noemata_deployment, workflow) (
+        increase(noemata_workflow_occurrences_skipped_total[15m]) > 0
+        or (noemata_workflow_occurrences_skipped_total > 0 unless last_over_time(noemata_workflow_occurrences_skipped_total[1h] offset 15m))
+      )
+    labels:
+      severity: warning
+    annotations:
+      summary: Workflow {{ $labels.workflow }} skipped occurrences
+      description: It fell further behind than it may catch up, so some of its windows were never evaluated.
+      runbook: docs/runbook.md#noemataworkflowoccurrencesskipped
   - alert: NoemataWorkflowStateLost
     expr: |-
       count by (namespace, noemata_deployment, workflow) (
@@ -78,13 +90,14 @@ groups:
       description: Sending has failed for 5 minutes. Events wait in memory, and are being retried.
       runbook: docs/runbook.md#noematadestinationdown
   - alert: NoemataDependencyDown
-    expr: max by (namespace, noemata_deployment, dependency) (noemata_scheduler_dependency_up) == 0
+    expr: min by (namespace, noemata_deployment, dependency) (noemata_scheduler_dependency_up) == 0
     for: 2m
     labels:
       severity: critical
     annotations:
-      summary: No scheduler of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} reaches {{ $labels.dependency }}
-      description: No workflow can run until one does.
+      summary: A scheduler of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} cannot reach {{ $labels.dependency
+        }}
+      description: It runs no workflow meanwhile. If no other replica can reach it either, nothing is alerting.
       runbook: docs/runbook.md#noematadependencydown
   - alert: NoemataNoScheduler
     expr: |-

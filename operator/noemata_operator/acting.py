@@ -78,7 +78,7 @@ class Actor:
             return plan
         spec = releases.active.spec if mode == "restore" and releases.active else world.spec
         job = jobs.schema_job(self._owner, spec, mode, inputs=schema_inputs(spec), attempt=plan.state.schema.attempt)
-        if refused := await _refusal_of(self._api.create(job)):
+        if refused := await _refusal_of(self.children.start_job(job)):
             return replace(plan, state=attempt_failed(plan.state, world, refused, mode))
         return plan
 
@@ -98,4 +98,4 @@ class Actor:
         for unused in count(len(parts)):
             if not await self.children.remove("ConfigMap", owner.key.child(f"publish-{unused}")):
                 break
-        await self._api.create(jobs.publish_job(owner, active.spec, parts, attempt=plan.attempts.attempt))
+        await self.children.start_job(jobs.publish_job(owner, active.spec, parts, attempt=plan.attempts.attempt))

@@ -38,6 +38,7 @@ _DESIRED = _from_operator("noemata_deployment_desired_schedulers")
 _FAILED_RUNS = _increased("noemata_workflow_runs_total", 'outcome="failed",', "5m")
 _LOST_EVENTS = _increased("noemata_delivery_events_total", 'outcome=~"dropped|failed",', "15m")
 _LOST_STATE = _increased("noemata_workflow_state_lost_total", "", "15m")
+_SKIPS = _increased("noemata_workflow_occurrences_skipped_total", "", "15m")
 
 ALERTS = (
     Alert(
@@ -63,6 +64,13 @@ ALERTS = (
         f"{_WORKFLOW} has stopped running",
         "An occurrence has been due for more than 10 minutes, and has not been attempted.",
         pending="1m",
+    ),
+    Alert(
+        "NoemataWorkflowOccurrencesSkipped",
+        "warning",
+        f"count by ($deployment, workflow) (\n  {_SKIPS}\n)",
+        f"{_WORKFLOW} skipped occurrences",
+        "It fell further behind than it may catch up, so some of its windows were never evaluated.",
     ),
     Alert(
         "NoemataWorkflowStateLost",
@@ -97,9 +105,9 @@ ALERTS = (
     Alert(
         "NoemataDependencyDown",
         "critical",
-        "max by ($deployment, dependency) (noemata_scheduler_dependency_up{$pods}) == 0",
-        f"No scheduler of {_WHERE} reaches {{{{ $labels.dependency }}}}",
-        "No workflow can run until one does.",
+        "min by ($deployment, dependency) (noemata_scheduler_dependency_up{$pods}) == 0",
+        f"A scheduler of {_WHERE} cannot reach {{{{ $labels.dependency }}}}",
+        "It runs no workflow meanwhile. If no other replica can reach it either, nothing is alerting.",
         pending="2m",
     ),
     Alert(

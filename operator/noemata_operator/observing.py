@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from cachetools import TTLCache
+
 from noemata import times
 from noemata_operator.children.monitoring import MONITORING_API
 from noemata_operator.children.naming import Key, Owner
@@ -20,6 +22,8 @@ from noemata_operator.resources.status import Obstacle, Releases
 from noemata_operator.specs import read_spec
 
 DISCOVERY_SECONDS = 10
+# How long a dry run that passed is believed.
+TRIAL_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,7 @@ class Observer:
         self._stores = stores
         self._namespaces = namespaces
         self._monitoring: tuple[float, frozenset[str]] | None = None
+        self._accepted: TTLCache[str, None] = TTLCache(maxsize=1000, ttl=TRIAL_SECONDS)
 
     async def observe(self, resource: Json, owner: Owner, spec: DeploymentSpec, releases: Releases) -> Observation:
         """The order matters: controllers before their pods, and Jobs before the store that they write."""
@@ -78,7 +83,7 @@ class Observer:
             admin_secret_version=admin_version,
             schema_lane=lane_view("schema", schema_job, pods, now),
             publish_lane=publish_lane,
-            pods=pods_view(deployment, pods, publish_job, publish_lane),
+            pods=pods_view(deployment, pods, publish_job, publish_lane, now),
             objection=objection,
         )
         return Observation(world, deployment, schema_job, publish_job, publishing_rival(me, peers, manager))
@@ -102,10 +107,14 @@ class Observer:
 
     async def _try_out(self, owner: Owner, spec: DeploymentSpec) -> Obstacle | None:
         """Learn that the new pods would be refused while the old ones still run."""
+        trial = f"{owner.uid}/{access_key(spec)}"
+        if trial in self._accepted:
+            return None
         try:
             await Children(self._api, owner, {}).overwrite(scheduler_deployment(owner, spec, "", 0), dry_run=True)
         except ApiError as error:
             if not error.is_refusal:
                 raise
             return refusal(error)
+        self._accepted[trial] = None
         return None

@@ -21,7 +21,7 @@ from noemata_operator.status_writer import write_claims, write_status
 
 # Secrets and the store are not watched, so this is how soon a change to one is noticed.
 RESYNC_SECONDS = 15
-UNSETTLED_SECONDS = 4
+RETRYING_SECONDS = 4
 
 
 class Reconciler:
@@ -91,7 +91,9 @@ class Reconciler:
             **_replicas(key, actor.deployment),
         )
         await self._report_workspaces(key, workspaces, publishing.pending, publishing)
-        return UNSETTLED_SECONDS if obstacle else RESYNC_SECONDS
+        # A Job or a rollout ends with an event. A mended Secret, or the end of a backoff, gives none.
+        retrying = world.blocker or plan.state.schema.failure or publishing.attempts.failure
+        return RETRYING_SECONDS if retrying else RESYNC_SECONDS
 
     async def _report(
         self, resource: Json, status: DeploymentStatus, claims: Sequence[conditions.Claim], **fields: object

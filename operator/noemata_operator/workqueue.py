@@ -20,7 +20,7 @@ MAX_BACKOFF_SECONDS = 20
 # Every request of a pass has a timeout, and together they are well below this.
 STUCK_SECONDS = 600
 # One change comes as a burst of events: from the Job, its pod and our own status.
-SETTLE_SECONDS = 0.1
+SETTLE_SECONDS = 0.25
 
 
 class WorkQueue:

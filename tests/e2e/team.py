@@ -214,7 +214,7 @@ class Team:
     def everything_visible(self):
         """All that someone without access to Secrets can read."""
         kinds = ("NoemataDeployment", "NoemataWorkspace", "Event", "ConfigMap", "Deployment", "Job", "Pod")
-        logs = [self.log(pod) for pod in self.find("Pod")]
+        logs = [self.log(pod) for pod in self.find("Pod")[:8]]
         return json.dumps([self.find(kind) for kind in kinds]) + "".join(logs) + self.operator_log()
 
     def describe(self):

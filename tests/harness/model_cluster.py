@@ -50,6 +50,8 @@ class ModelCluster:
         # The reason with which every schema Job fails, if any.
         self.job_fault = None
         self.last_exit = ""
+        self.overdue = ()
+        self.publish_lane = Lane()
         self.job = None
         # The release that the Deployment asks a pod of, and the pods that there are.
         self.wanted = None
@@ -71,11 +73,12 @@ class ModelCluster:
             images=frozenset(each.spec.image for each in [*self.pods, self.wanted] if each),
             any_ready=self.wanted in self.pods and not crashing,
             trouble=crashing if self.wanted in self.pods else None,
+            overdue=self.overdue,
             last_schema_exit=self.last_exit,
         )
         lane = Lane(self.job.view, busy=not self.job.ended) if self.job else Lane()
         accesses = {access_key(spec): access for spec in specs}
-        return World(self.now, self.spec, accesses, self.admin_version, schema_lane=lane, pods=pods)
+        return World(self.now, self.spec, accesses, self.admin_version, lane, self.publish_lane, pods)
 
     def operate(self, writes=4):
         """One pass of an operator that dies after this many of its writes."""

@@ -50,6 +50,13 @@ class Children:
         self.fingerprints.pop(kind, None)
         return live is not None
 
+    async def start_job(self, wanted: Json) -> None:
+        """A Job of ours that has lost its labels is never listed, and would keep the name for ever."""
+        live = await self._live(wanted)
+        if live and not wanted["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items():
+            await self._api.delete(live)
+        await self._api.create(wanted)
+
     async def ensure_claim(self, wanted: Json) -> None:
         """A claim is mostly immutable, and holds data: it is only ever made, or grown."""
         live = await self._live(wanted)

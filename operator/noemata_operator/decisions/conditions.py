@@ -5,7 +5,7 @@ from typing import Literal
 
 from noemata.times import SECOND, Millis, format_time
 from noemata_operator.decisions.rollout import Plan
-from noemata_operator.decisions.world import World
+from noemata_operator.decisions.world import World, released
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.status import Condition, Obstacle, Phase
 
@@ -23,12 +23,9 @@ def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
         note = " The schedulers that were running go on as they were." if running else ""
         return held.model_copy(update={"message": held.message + note})
     if releases.next and plan.stopped and world.pods.images:
-        pods = ", ".join(world.pods.names[:5])
-        return Obstacle(
-            reason="StoppingSchedulers",
-            message=f"Waiting for the old pods to be gone before {releases.next.spec.image} starts: {pods}. If one's "
-            "node is lost, delete that Node or force-delete the pod.",
-        )
+        return _waiting_for(world.pods.names, releases.next.spec.image)
+    if schema.verdict and world.pods.overdue and world.pods.images - {image}:
+        return _waiting_for(world.pods.overdue, image)
     if releases.next and not releases.next.vouched:
         return Obstacle(
             reason="UpgradingSchema", message=f"A Job is upgrading the schema for {releases.next.spec.image}."
@@ -37,9 +34,18 @@ def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
         return Obstacle(reason="CheckingSchema", message=f"A Job is checking the schema for {image}.")
     if unreadable := world.access(world.spec).obstacle:
         return unreadable
-    if releases.next or releases.active is None or world.schema_lane.busy:
-        return Obstacle(reason="CheckingSchema", message="Waiting for an earlier schema Job to end.")
+    wanted = released(world.spec), world.access(world.spec).secrets
+    if releases.next or not releases.active or (releases.active.spec, releases.active.secrets) != wanted:
+        return Obstacle(reason="CheckingSchema", message="Waiting for an earlier Job to end.")
     return None
+
+
+def _waiting_for(pods: Sequence[str], image: str) -> Obstacle:
+    return Obstacle(
+        reason="StoppingSchedulers",
+        message=f"Waiting for the old pods to be gone before {image} starts: {', '.join(pods[:5])}. If one's node is "
+        "lost, delete that Node or force-delete the pod.",
+    )
 
 
 def schema_claim(plan: Plan, world: World) -> Claim:

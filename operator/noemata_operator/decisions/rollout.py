@@ -130,6 +130,9 @@ def _propose(state: State, world: World) -> State:
     schema, releases, access = state.schema, state.releases, world.access(world.spec)
     if releases.next or world.blocker or schema.record is None or world.schema_lane.busy:
         return state
+    if world.pods.images - {world.spec.image} and (world.pods.overdue or world.publish_lane.busy):
+        # A new image would have to wait for these too, so the schedulers may as well work meanwhile.
+        return state
     wanted = Release(spec=released(world.spec), secrets=access.secrets, record=schema.record)
     if schema.verdict == "NeedsUpgrade":
         return state.with_releases(next=wanted.model_copy(update={"vouched": False}))

@@ -97,7 +97,7 @@ def _job_obstacle(job: Json, pod: Json | None, now: Millis) -> Obstacle | None:
         )
     if pod and (obstacle := _cannot_start(pod)):
         return obstacle
-    age = now - from_datetime(datetime.fromisoformat(metadata["creationTimestamp"]))
+    age = now - _instant(metadata["creationTimestamp"])
     urgent = pod is None or metadata.get("annotations", {}).get(MODE) == "upgrade"
     if urgent and age > START_DEADLINE and not (pod and _state(pod, "running")):
         cause = _condition(pod or {}, "PodScheduled", "False").get("message", "")
@@ -109,7 +109,9 @@ def _job_obstacle(job: Json, pod: Json | None, now: Millis) -> Obstacle | None:
     return None
 
 
-def pods_view(deployment: Json | None, pods: Sequence[Json], publish_job: Json | None, publishing: Lane) -> Pods:
+def pods_view(
+    deployment: Json | None, pods: Sequence[Json], publish_job: Json | None, publishing: Lane, now: Millis
+) -> Pods:
     schedulers = [pod for pod in _of("scheduler", pods) if _may_run(pod)]
     live = schedulers + [pod for pod in _of("publish", pods) if _may_run(pod)]
     images = {_image(pod) for pod in live}
@@ -123,11 +125,21 @@ def pods_view(deployment: Json | None, pods: Sequence[Json], publish_job: Json |
     return Pods(
         images=frozenset(images),
         names=tuple(sorted(pod["metadata"]["name"] for pod in live)),
+        overdue=tuple(sorted(pod["metadata"]["name"] for pod in schedulers if _overdue(pod, now))),
         any_ready=any(_container(pod).get("ready") for pod in staying),
         trouble=next(filter(None, map(_pod_trouble, staying)), None) or _deployment_trouble(deployment),
         last_schema_exit=max((end["finishedAt"] for end in ends if end.get("exitCode") in SCHEMA_EXITS), default=""),
         unscheduled=max((_condition(pod, "PodScheduled", "False").get("message", "") for pod in staying), default=""),
     )
+
+
+def _overdue(pod: Json, now: Millis) -> bool:
+    deadline = pod["metadata"].get("deletionTimestamp")
+    return deadline is not None and now > _instant(deadline)
+
+
+def _instant(timestamp: str) -> Millis:
+    return from_datetime(datetime.fromisoformat(timestamp))
 
 
 def _pod_trouble(pod: Json) -> Obstacle | None:

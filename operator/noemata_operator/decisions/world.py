@@ -72,6 +72,8 @@ class Pods:
     # The images of every scheduler or publisher that runs or may yet run.
     images: frozenset[str] = frozenset()
     names: tuple[str, ...] = ()
+    # Schedulers that should have been gone by now, as on a lost node.
+    overdue: tuple[str, ...] = ()
     any_ready: bool = False
     trouble: Obstacle | None = None
     last_schema_exit: str = ""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from noemata.schema.record import SCHEMA_VERSION
+from noemata_operator.reconciler import RESYNC_SECONDS
 from tests.e2e.stack import OPERATOR_NAMESPACE
 from tests.e2e.team import container_of, folder_of, uids, workspace_resource
 from tests.e2e.upgrading import Pause, never_two_versions, schema_version, wait_for_running_upgrade

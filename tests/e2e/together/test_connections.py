@@ -4,7 +4,7 @@ from tests.harness.statuses import condition
 from tests.harness.tls import Authority, TlsProxy
 
 
-def test_missing_secrets_and_wrong_passwords_are_named(team):
+def test_each_mistake_of_a_first_install_is_named(team):
     team.kubectl("delete", "secret", "server", "admin")
     team.kubectl.apply(team.deployment(replicas=0))
     team.wait_for("SecretMissing", saying='"server" does not exist')
@@ -14,7 +14,16 @@ def test_missing_secrets_and_wrong_passwords_are_named(team):
     team.wait_for("SecretMissing", saying='"admin" not found')
     team.kubectl.apply(secret("admin", username="admin", password="wrong-s3cret"))
     team.wait_for("LoginRefused", saying="adminSecretRef")
+
+    team.kubectl("create", "service", "clusterip", "prod-scheduler", "--tcp=80")
+    theirs = team.get("Service", "prod-scheduler")
     team.kubectl.apply(login("admin", "admin"))
+    team.wait_for("NameTaken", saying="Service prod-scheduler")
+    assert team.get("Service", "prod-scheduler") == theirs
+    team.kubectl("delete", "service", "prod-scheduler")
+    team.change(clickhouse={"url": f"{team.stack.alertmanager.url}/-/healthy"})
+    team.wait_for("ClickHouseUnreachable")
+    team.change(clickhouse={"url": team.clickhouse.url})
     team.wait_for("Ready")
 
 

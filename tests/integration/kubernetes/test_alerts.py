@@ -18,6 +18,7 @@ W = {"workflow": "w"}
 FAILED = f'noemata_workflow_runs_total{{{POD},workflow="w",outcome="failed"}}'
 LAST_FAILED = f'noemata_workflow_last_run_failed{{{POD},workflow="w"}}'
 NEXT = f'noemata_workflow_next_occurrence_timestamp_seconds{{{POD},workflow="w"}}'
+SKIPPED = f'noemata_workflow_occurrences_skipped_total{{{POD},workflow="w"}}'
 DESIRED = f"noemata_deployment_desired_schedulers{{{RESOURCE}}}"
 UP = f"noemata_build_info{{{POD}}}"
 
@@ -59,6 +60,10 @@ TIMELINES = {
         ("daily", {NEXT: "86400x60"}, W, {60: False}),
         ("stuck", {NEXT: "60x30"}, W, {10: False, 14: True}),
     ],
+    "NoemataWorkflowOccurrencesSkipped": [
+        ("none", {SKIPPED: "0x9"}, W, {9: False}),
+        ("by a new pod, before any scrape", {SKIPPED: "_x3 40x30"}, W, {3: True, 25: False}),
+    ],
     "NoemataWorkflowStateLost": [
         (
             "once",
@@ -83,7 +88,8 @@ TIMELINES = {
         ),
     ],
     "NoemataDependencyDown": [
-        ("one pod", {reaching(POD): "0x9", reaching(OTHER_POD): "1x9"}, {}, {9: False}),
+        ("a blip", {reaching(POD): "1 0 1x9"}, {}, {1: False, 3: False}),
+        ("one pod", {reaching(POD): "0x9", reaching(OTHER_POD): "1x9"}, {"dependency": "keeper"}, {3: True}),
         (
             "every pod",
             {reaching(POD): "0x9", reaching(OTHER_POD): "0x9"},

@@ -35,7 +35,7 @@ def test_changes_during_a_pass_make_one_more_pass_after_it_and_hold_up_no_other(
     passes = []
 
     async def reconcile(key):
-        passes.append((key, round(now())))
+        passes.append((key, int(now())))
         await asyncio.sleep(10)
 
     async def scenario(queue):

@@ -5,6 +5,7 @@ import pytest
 
 from noemata.times import MINUTE
 from noemata_operator.decisions.rollout import State, decide
+from noemata_operator.decisions.world import Lane
 from noemata_operator.resources.status import Obstacle, Releases, SchemaState
 from tests.harness.model_cluster import VERSIONS, ModelCluster, record_for, spec_of
 
@@ -107,6 +108,19 @@ def test_once_an_upgrade_has_started_its_image_runs_until_a_better_one_can(clust
     assert (cluster.images, cluster.obstacle.reason) == ([runs], reason)
 
 
+@pytest.mark.parametrize("image", ["v1.1", "v2"])
+@pytest.mark.parametrize(
+    ("field", "lingering", "gone"), [("overdue", ("lost",), ()), ("publish_lane", Lane(busy=True), Lane())]
+)
+def test_the_old_pods_work_on_while_a_new_image_could_not_start_anyway(cluster, image, field, lingering, gone):
+    cluster.spec = spec_of(image)
+    setattr(cluster, field, lingering)
+    assert cluster.run() == [f"check {image}"]
+    assert not cluster.obstacle.stalled
+    setattr(cluster, field, gone)
+    assert cluster.run()[-1] == f"start {image}"
+
+
 def test_a_stale_check_is_replaced_without_waiting_for_it(cluster):
     cluster.spec = spec_of("v2")
     cluster.run_until("check v2")
@@ -158,7 +172,7 @@ def test_a_scheduler_that_exits_for_its_schema_causes_one_check(cluster):
 
 def test_with_its_status_lost_it_checks_again_and_stops_nothing(cluster):
     world = cluster.world()
-    plan = decide(State(SchemaState(), Releases()), replace(world, schema_lane=type(world.schema_lane)()))
+    plan = decide(State(SchemaState(), Releases()), replace(world, schema_lane=Lane()))
     assert (plan.stopped, plan.job.start) == (False, "check")
 
 

@@ -82,13 +82,13 @@ def test_a_job_that_will_give_no_result(the_job, pods, minutes, reason):
     ],
 )
 def test_which_images_may_still_run(the_deployment, pods, images):
-    assert pods_view(the_deployment, pods, None, Lane()).images == images
+    assert pods_view(the_deployment, pods, None, Lane(), NOW).images == images
 
 
 def test_only_a_repeated_exit_is_trouble_and_only_a_schema_exit_is_noted():
-    once = pods_view(None, [pod("scheduler", state=exited(3), restartCount=0)], None, Lane())
+    once = pods_view(None, [pod("scheduler", state=exited(3), restartCount=0)], None, Lane(), NOW)
     assert (once.trouble, once.last_schema_exit) == (None, CREATED)
-    twice = pods_view(None, [pod("scheduler", lastState=exited(1), restartCount=1)], None, Lane())
+    twice = pods_view(None, [pod("scheduler", lastState=exited(1), restartCount=1)], None, Lane(), NOW)
     assert (twice.trouble.reason, twice.last_schema_exit) == ("SchedulerCrashing", "")
 
 
@@ -97,3 +97,9 @@ def test_a_rollout_is_over_only_when_no_old_pod_is_left():
     assert rollout_obstacle(deployment(2, **done), 2, Pods()) is None
     assert rollout_obstacle(deployment(2, generation=2, **done), 2, Pods()).reason == "RollingOut"
     assert rollout_obstacle(deployment(2, **done | {"replicas": 3}), 2, Pods()).reason == "RollingOut"
+
+
+def test_a_pod_is_overdue_only_past_its_grace_period():
+    leaving = pod("scheduler")
+    leaving["metadata"]["deletionTimestamp"] = CREATED
+    assert [pods_view(None, [leaving], None, Lane(), at).overdue for at in (NOW - MINUTE, NOW + MINUTE)] == [(), ("p",)]

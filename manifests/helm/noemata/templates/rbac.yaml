@@ -20,7 +20,7 @@ rules:
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch, create, delete]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, update, delete]
