@@ -45,8 +45,8 @@ class Timeline:
         for observation in occurrence.observations if occurrence.error is None else ():
             self._observe(observation, at)
         for event in occurrence.events:
-            if event.kind == "record" and (track := self._track(repr(event.group), event.group, "", notable=True)):
-                track.firing.append((at, at))
+            if event.kind == "record" and (found := self._track(repr(event.group), event.group, "", notable=True)):
+                found.firing.append((at, at))
         self._previous = at
 
     @property

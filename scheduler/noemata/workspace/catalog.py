@@ -25,6 +25,7 @@ __all__ = ["Catalog", "Problem", "build_catalog", "matching_refs"]
 
 # An id names a folder of state, and ends a ref. It has no @, with which the scheduler scopes a local workflow's ref.
 _ID = re.compile(r"\w([\w .+-]{0,126}\w)?")
+MAX_ID_BYTES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +101,8 @@ class _Entry:
     def resolve(self, templates: Templates) -> Workflow:
         if not _ID.fullmatch(self._key):
             raise self._invalid("", "an id is up to 128 letters, digits and _, with spaces and . + - only between")
+        if len(self._key.encode()) > MAX_ID_BYTES:
+            raise self._invalid("", f"an id is at most {MAX_ID_BYTES} bytes in UTF-8, because it names a folder")
         if not isinstance(self._written, dict):
             raise self._invalid("", "write an object, in { }; this file maps ids to definitions")
         if "use" in self._written:

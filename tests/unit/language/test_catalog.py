@@ -94,7 +94,7 @@ def test_a_fault_is_named_by_file_and_field(written, field, message):
     assert message in problems_of(written)[field]
 
 
-@pytest.mark.parametrize("key", ["../x", "a/b", "a#b", "", "w@local-1", "x" * 129])
+@pytest.mark.parametrize("key", ["../x", "a/b", "a#b", "", "w@local-1", "x" * 129, "語" * 67])
 def test_an_id_that_could_not_name_a_folder_is_refused(key):
     assert "an id is" in catalog_of({FRAME: frame(), WORKFLOWS: {key: GOOD}}).invalid[f"{WORKFLOWS}#{key}"]
 
