@@ -7,6 +7,7 @@ path that another workspace holds, and breaks nothing of another's that worked.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from noemata.access import ACCESS_FILE
 from noemata.managed.formats import Source, Verdict
 from noemata.workspace.catalog import Problem, build_catalog
 from noemata.workspace.resource import resource_files
@@ -14,6 +15,7 @@ from noemata.workspace.resource import resource_files
 Files = Mapping[str, bytes]
 MAX_PROBLEMS = 10
 MAX_PROBLEM_LENGTH = 350
+_NOBODY = b'{"read": [], "trigger": []}'
 
 
 @dataclass(slots=True)
@@ -109,7 +111,9 @@ def judge(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[di
             clash=not accepted and name in wanted and bool(court.trial({*taken, name}).clashes),
             problems=_shortened(problems),
         )
-    return outcome.files, verdicts
+    # A folder whose first rules were refused would otherwise be open to all, with other workspaces' workflows in it.
+    guarded = (path for files, _ in drafts.values() for path in files if path.endswith(f"/{ACCESS_FILE}"))
+    return dict.fromkeys(guarded, _NOBODY) | outcome.files, verdicts
 
 
 def _shortened(problems: Sequence[str]) -> list[str]:

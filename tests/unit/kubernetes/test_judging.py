@@ -118,3 +118,11 @@ async def test_notes_of_a_later_format_are_not_taken_as_empty(store):
     await Revisions(store).publish({}, managed_by="ns/prod", notes={"format": 2})
     with pytest.raises(NoemataError, match="format 2"):
         await publish(store, web=WEB)
+
+
+async def test_a_folder_is_closed_while_its_first_access_rules_are_refused(store):
+    files, _ = await publish(store, root={"access.json": {"raed": ["alice"]}}, web=WEB)
+    assert files == WEB | {"access.json": {"read": [], "trigger": []}}
+    await publish(store, root={"access.json": {"read": ["alice"]}}, web=WEB)
+    files, _ = await publish(store, root={"access.json": {"raed": ["bob"]}}, web=WEB)
+    assert files["access.json"] == {"read": ["alice"]}

@@ -46,3 +46,9 @@ def test_it_prints_nothing_when_it_refuses(folder, files, words, status, message
     done = folder.write(files).noemata("manifest", "--deployment=prod", *words, status=status)
     assert message in done.stderr
     assert done.stdout == ""
+
+
+def test_access_rules_that_a_folder_leaves_behind_are_named(workspace):
+    frame = {"view": {"tables": [{"from": {"table": "t"}}]}}
+    workspace.write({"@frames/access.json": {"read": ["alice"]}, "@frames/web/index.frame.json": frame})
+    assert "@frames/access.json" in workspace.noemata("manifest", "--deployment", "prod", "--folder", "web").stderr

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from noemata.cli.common import config_path
+from noemata.access import ACCESS_FILE
+from noemata.cli.common import config_path, printable
 from noemata.errors import NoemataError
 from noemata.managed.manifest import CLIENT_SIDE_BYTES, as_yaml, kubernetes_name, size_of, workspace_resource
 from noemata.workspace.catalog import build_catalog
@@ -35,6 +36,9 @@ def manifest(
     # The whole draft is read, because a folder may borrow frames and templates from outside itself.
     if problems := [str(problem) for problem in build_catalog(draft).problems if problem.path in files]:
         raise NoemataError("\n".join(["the workspace is invalid:", *problems]))
+    for path in sorted(draft.keys() - files.keys()):
+        if path.endswith(f"/{ACCESS_FILE}") and prefix.startswith(path.removesuffix(ACCESS_FILE)):
+            print(f"note: {printable(path)} guards this folder, so another workspace must hold it", file=sys.stderr)
     resource = workspace_resource(files, name, deployment, namespace)
     if size_of(resource) > CLIENT_SIDE_BYTES:
         print("note: this is too large for plain `kubectl apply`; add --server-side", file=sys.stderr)
