@@ -24,6 +24,8 @@ spec:
         specReplicasPath: .spec.replicas
         statusReplicasPath: .status.replicas
         labelSelectorPath: .status.selector
+    selectableFields:
+    - jsonPath: .spec.namespace
     additionalPrinterColumns:
     - name: Ready
       type: string
@@ -1224,7 +1226,13 @@ spec:
                     - secrets
                     - record
                     type: object
-                    description: What comes back if the pods of a new image never start.
+                    description: What comes back if the pods of a new image never start, or soon stop.
+                  fallbackUntil:
+                    description: When the new image's pods will have been ready for long enough, in Unix milliseconds.
+                    type: integer
+                  emptySince:
+                    description: Since when the store has shown no record under running pods, in Unix milliseconds.
+                    type: integer
                   gateClosed:
                     description: Whether the stored record, when last read, did not match the active release.
                     type: boolean

@@ -27,9 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
+  # Created only as a dry run, to learn that new pods would be refused before the old ones stop.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [list, watch, create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update, delete]

@@ -13,7 +13,7 @@ from noemata_operator.children.schedulers import scheduler_deployment
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.cluster.children import Children, NameTakenError
 from noemata_operator.cluster.stores import Stores
-from noemata_operator.decisions.rivals import Peer, publishing_rival, retention_of, retention_rival
+from noemata_operator.decisions.rivals import Peer, namespace_rival, publishing_rival, retention_of, retention_rival
 from noemata_operator.decisions.views import lane_view, pods_view
 from noemata_operator.decisions.world import World, access_key, released
 from noemata_operator.resources.deployment import DeploymentSpec
@@ -39,8 +39,14 @@ def refusal(error: ApiError) -> Obstacle:
     if isinstance(error, NameTakenError):
         return Obstacle(reason="NameTaken", message=f"{error}.", stalled=True)
     # A quota may free up by itself.
-    stalled = "quota" not in str(error)
+    stalled = "exceeded quota" not in str(error)
     return Obstacle(reason="ChildRefused", message=f"The API server refuses a child: {error}", stalled=stalled)
+
+
+def _peer(resource: Json, spec: DeploymentSpec) -> Peer:
+    active = resource.get("status", {}).get("releases", {}).get("active")
+    settled = active is not None and active["spec"]["clickhouse"]["url"] == spec.clickhouse.url
+    return Peer(Key.of(resource), resource["metadata"]["creationTimestamp"], spec, settled)
 
 
 class Observer:
@@ -51,7 +57,9 @@ class Observer:
         self._monitoring: tuple[float, frozenset[str]] | None = None
         self._accepted: TTLCache[str, None] = TTLCache(maxsize=1000, ttl=TRIAL_SECONDS)
 
-    async def observe(self, resource: Json, owner: Owner, spec: DeploymentSpec, releases: Releases) -> Observation:
+    async def observe(
+        self, resource: Json, owner: Owner, spec: DeploymentSpec, releases: Releases, invalid: Obstacle | None
+    ) -> Observation:
         """The order matters: controllers before their pods, and Jobs before the store that they write."""
         api, key, active = self._api, owner.key, releases.active
         deployment = await api.get("Deployment", key.namespace, key.child("scheduler"))
@@ -67,12 +75,13 @@ class Observer:
         access = accesses[access_key(spec)]
         head = accesses[access_key(active.spec)].head if active else None
         manager = head.managed_by if head else None
-        me = Peer(key, resource["metadata"]["creationTimestamp"], spec)
+        me = _peer(resource, spec)
         contested = not access.obstacle and retention_of(access.record) != me.retention
         peers = await self._peers() if contested or manager not in (None, str(key)) else []
-        objection = retention_rival(me, peers, access, active)
+        namesakes = [] if me.settled else await self._peers(fieldSelector=f"spec.namespace={spec.namespace}")
+        objection = invalid or namespace_rival(me, namesakes, access) or retention_rival(me, peers, access, active)
         if not objection and not spec.suspend and (active is None or active.spec != released(spec)):
-            objection = await self._try_out(owner, spec)
+            objection = await self._try_out(owner, spec, has_pods=active is not None and spec.replicas > 0)
 
         now = times.now()
         publish_lane = lane_view("publish", publish_job, pods, now)
@@ -97,24 +106,33 @@ class Observer:
     async def _children(self, kind: str, key: Key) -> list[Json]:
         return await self._api.find(kind, key.namespace, labelSelector=key.selector())
 
-    async def _peers(self) -> list[Peer]:
+    async def _peers(self, **selectors: str) -> list[Peer]:
         return [
-            Peer(Key.of(resource), resource["metadata"]["creationTimestamp"], spec)
+            _peer(resource, spec)
             for namespace in self._namespaces or [""]
-            for resource in await self._api.find("NoemataDeployment", namespace)
+            for resource in await self._api.find("NoemataDeployment", namespace, **selectors)
             if isinstance(spec := read_spec(resource), DeploymentSpec)
         ]
 
-    async def _try_out(self, owner: Owner, spec: DeploymentSpec) -> Obstacle | None:
+    async def _try_out(self, owner: Owner, spec: DeploymentSpec, *, has_pods: bool) -> Obstacle | None:
         """Learn that the new pods would be refused while the old ones still run."""
-        trial = f"{owner.uid}/{access_key(spec)}"
+        trial = f"{owner.uid}/{access_key(spec)}/{has_pods}"
         if trial in self._accepted:
             return None
+        wanted = scheduler_deployment(owner, spec, "", 0)
+        template = wanted["spec"]["template"]
+        metadata = template["metadata"] | {"namespace": owner.key.namespace, "name": owner.key.child("trial")}
         try:
-            await Children(self._api, owner, {}).overwrite(scheduler_deployment(owner, spec, "", 0), dry_run=True)
+            await Children(self._api, owner, {}).overwrite(wanted, dry_run=True)
+            if has_pods:
+                # Pod Security, a LimitRange and an absent ServiceAccount refuse only the pod itself.
+                pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+                await self._api.create(pod, dry_run=True)
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            return refusal(error)
+            # The old pods still count against a quota, which the new ones may well fit.
+            if "exceeded quota" not in str(error):
+                return refusal(error)
         self._accepted[trial] = None
         return None

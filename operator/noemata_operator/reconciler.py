@@ -16,7 +16,7 @@ from noemata_operator.metrics import Health, OperatorMetrics
 from noemata_operator.observing import Observer
 from noemata_operator.resources.fields import Json, digest
 from noemata_operator.resources.status import DeploymentStatus, Obstacle, WorkspaceStatus
-from noemata_operator.specs import read_spec
+from noemata_operator.specs import read_spec, stand_in
 from noemata_operator.status_writer import write_claims, write_status
 
 # Secrets and the store are not watched, so this is how soon a change to one is noticed.
@@ -46,6 +46,9 @@ class Reconciler:
 
         status = DeploymentStatus.model_validate(resource.get("status", {}))
         spec = read_spec(resource)
+        invalid = spec if isinstance(spec, Obstacle) else None
+        if invalid:
+            spec = stand_in(resource, status.releases) or invalid
         if isinstance(spec, Obstacle):
             await self._report(resource, status, conditions.invalidity(spec), phase="Stalled")
             message = f"NoemataDeployment {key.name} has an invalid spec. Its status says why."
@@ -53,7 +56,7 @@ class Reconciler:
             return RESYNC_SECONDS
 
         owner = Owner(key, resource["metadata"]["uid"])
-        seen = await self._observer.observe(resource, owner, spec, status.releases)
+        seen = await self._observer.observe(resource, owner, spec, status.releases, invalid)
         world, sources = seen.world, [_source(workspace) for workspace in workspaces]
         plan = decide(State(status.schema_state, status.releases), world)
         releases = status.releases if spec.suspend else plan.state.releases
@@ -78,6 +81,7 @@ class Reconciler:
             conditions.schema_obstacle(plan, world)
             or refused
             or rollout_obstacle(actor.deployment, spec.replicas, world.pods)
+            or conditions.lost_pod(world.publish_lane)
             or publishing.attempts.failure
         )
         await self._report(
@@ -92,7 +96,7 @@ class Reconciler:
         )
         await self._report_workspaces(key, workspaces, publishing.pending, publishing)
         # A Job or a rollout ends with an event. A mended Secret, or the end of a backoff, gives none.
-        retrying = world.blocker or plan.state.schema.failure or publishing.attempts.failure
+        retrying = world.blocker or releases.empty_since or plan.state.schema.failure or publishing.attempts.failure
         return RETRYING_SECONDS if retrying else RESYNC_SECONDS
 
     async def _report(

@@ -10,7 +10,7 @@ from noemata.jsonfile import field_path
 from noemata_operator.children.config import config_document
 from noemata_operator.resources.deployment import NEEDS_KEEPER, DeploymentSpec
 from noemata_operator.resources.fields import Json
-from noemata_operator.resources.status import Obstacle
+from noemata_operator.resources.status import Obstacle, Releases
 
 
 def read_spec(resource: Json) -> DeploymentSpec | Obstacle:
@@ -26,10 +26,26 @@ def read_spec(resource: Json) -> DeploymentSpec | Obstacle:
     return spec
 
 
+def stand_in(resource: Json, releases: Releases) -> DeploymentSpec | None:
+    """What to go on with while the spec is invalid, so that an upgrade ends and children are still repaired."""
+    held = releases.next or releases.active
+    if held is None:
+        return None
+    try:
+        asked = DeploymentSpec.model_validate(resource["spec"])
+    except ValidationError:
+        asked = held.spec.model_copy(update={"replicas": resource["spec"].get("replicas", 1)})
+    replicas = asked.replicas if held.spec.keeper else min(asked.replicas, 1)
+    suspend = resource["spec"].get("suspend", False)
+    return held.spec.model_copy(update={"replicas": replicas, "suspend": suspend, "monitoring": asked.monitoring})
+
+
 def _word(detail: ErrorDetails) -> str:
     field = field_path(["spec", *(to_camel(part) if isinstance(part, str) else part for part in detail["loc"])])
     return f"{field}: {detail['msg'].removeprefix('Value error, ')}"
 
 
 def _invalid(message: str) -> Obstacle:
-    return Obstacle(reason="InvalidSpec", message=f"{message}. Nothing changes until it is corrected.", stalled=True)
+    return Obstacle(
+        reason="InvalidSpec", message=f"{message}. The spec is not taken up until it is corrected.", stalled=True
+    )

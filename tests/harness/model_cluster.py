@@ -50,6 +50,8 @@ class ModelCluster:
         # The reason with which every schema Job fails, if any.
         self.job_fault = None
         self.last_exit = ""
+        self.crashing = {"crashing"}
+        self.objection = None
         self.overdue = ()
         self.publish_lane = Lane()
         self.job = None
@@ -68,7 +70,7 @@ class ModelCluster:
         releases = self.state.releases
         specs = [self.spec, *(each.spec for each in (releases.active, releases.next, releases.fallback) if each)]
         access = Access(self.secrets, record=self.record) if self.reachable else Access(self.secrets, UNREACHABLE)
-        crashing = Obstacle(reason="SchedulerCrashing", message="It exits.") if "crashing" in self.images else None
+        crashing = Obstacle(reason="SchedulerCrashing", message="It exits.") if self.crashing & {*self.images} else None
         pods = Pods(
             images=frozenset(each.spec.image for each in [*self.pods, self.wanted] if each),
             any_ready=self.wanted in self.pods and not crashing,
@@ -78,7 +80,7 @@ class ModelCluster:
         )
         lane = Lane(self.job.view, busy=not self.job.ended) if self.job else Lane()
         accesses = {access_key(spec): access for spec in specs}
-        return World(self.now, self.spec, accesses, self.admin_version, lane, self.publish_lane, pods)
+        return World(self.now, self.spec, accesses, self.admin_version, lane, self.publish_lane, pods, self.objection)
 
     def operate(self, writes=4):
         """One pass of an operator that dies after this many of its writes."""

@@ -1,7 +1,7 @@
 """kopf's watches. A handler only names the deployment to look at, so kopf writes nothing and adds no finalizer."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import kopf
@@ -18,6 +18,19 @@ CHILDREN = (
     ("", "v1", "services"),
 )
 WATCH_SECONDS = 300
+
+
+class Generations:
+    """Tells a change of spec from our own write of a status, which must not cause another pass and another write."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, int] = {}
+
+    def is_news(self, change: str | None, metadata: Mapping[str, Any]) -> bool:
+        before = self._seen.pop(metadata["uid"], None)
+        if change != "DELETED":
+            self._seen[metadata["uid"]] = metadata["generation"]
+        return change != "MODIFIED" or before != metadata["generation"]
 
 
 async def watch(
@@ -42,13 +55,17 @@ async def watch(
     async def stop(**_: Any) -> None:
         stopping.set()
 
+    generations = Generations()
+
     @kopf.on.event(GROUP, VERSION, "noematadeployments", registry=registry)
-    async def deployment_changed(meta: kopf.Meta, **_: Any) -> None:
-        enqueue(Key(meta["namespace"], meta["name"]))
+    async def deployment_changed(event: kopf.RawEvent, meta: kopf.Meta, **_: Any) -> None:
+        if generations.is_news(event["type"], meta):
+            enqueue(Key(meta["namespace"], meta["name"]))
 
     @kopf.on.event(GROUP, VERSION, "noemataworkspaces", registry=registry)
-    async def workspace_changed(meta: kopf.Meta, spec: kopf.Spec, **_: Any) -> None:
-        enqueue(Key(meta["namespace"], spec["deploymentRef"]["name"]))
+    async def workspace_changed(event: kopf.RawEvent, meta: kopf.Meta, spec: kopf.Spec, **_: Any) -> None:
+        if generations.is_news(event["type"], meta):
+            enqueue(Key(meta["namespace"], spec["deploymentRef"]["name"]))
 
     async def child_changed(meta: kopf.Meta, **_: Any) -> None:
         if owner := meta.annotations.get(OWNER):

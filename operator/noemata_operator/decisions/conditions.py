@@ -5,7 +5,7 @@ from typing import Literal
 
 from noemata.times import SECOND, Millis, format_time
 from noemata_operator.decisions.rollout import Plan
-from noemata_operator.decisions.world import World, released
+from noemata_operator.decisions.world import Lane, World, released
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.status import Condition, Obstacle, Phase
 
@@ -18,7 +18,7 @@ MAX_MESSAGE = 4000
 def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
     """Why the pods do not yet run the spec on a schema that was seen to match it."""
     schema, releases, image = plan.state.schema, plan.state.releases, world.spec.image
-    if held := world.blocker or schema.failure:
+    if held := lost_pod(world.schema_lane) or world.blocker or schema.failure:
         running = releases.active and not plan.stopped and world.pods.any_ready
         note = " The schedulers that were running go on as they were." if running else ""
         return held.model_copy(update={"message": held.message + note})
@@ -38,6 +38,14 @@ def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
     if releases.next or not releases.active or (releases.active.spec, releases.active.secrets) != wanted:
         return Obstacle(reason="CheckingSchema", message="Waiting for an earlier Job to end.")
     return None
+
+
+def lost_pod(lane: Lane) -> Obstacle | None:
+    """It may still be running, so no other Job may start."""
+    if not lane.lost:
+        return None
+    message = f"A Job's pod does not end: {', '.join(lane.lost)}. Delete its Node if that is lost, or force-delete it."
+    return Obstacle(reason="PodLost", message=message, stalled=True)
 
 
 def _waiting_for(pods: Sequence[str], image: str) -> Obstacle:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from noemata.managed.formats import Source
 from noemata_operator.children.naming import Key
 from noemata_operator.decisions.attempts import JobStep, aimed_at, failed, forgiven, job_step
+from noemata_operator.decisions.conditions import lost_pod
 from noemata_operator.decisions.world import Head, JobView, World
 from noemata_operator.resources.fields import digest
 from noemata_operator.resources.status import Attempts, Obstacle, Releases
@@ -47,7 +48,7 @@ def decide_publishing(
         return Publishing(forgiven(attempts), job_step(lane, attempts, None), inputs, head)
     due = rival is None and releases.next is None and world.now >= attempts.retry_at
     step = job_step(lane, attempts, "publish" if due else None)
-    return Publishing(attempts, step, inputs, head, rival or attempts.failure or PUBLISHING)
+    return Publishing(attempts, step, inputs, head, rival or lost_pod(lane) or attempts.failure or PUBLISHING)
 
 
 def _failure(job: JobView) -> Obstacle:

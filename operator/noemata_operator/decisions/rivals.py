@@ -18,6 +18,8 @@ class Peer:
     key: Key
     created: str
     spec: DeploymentSpec
+    # Whether it has been let start pods on the ClickHouse that its spec names.
+    settled: bool = False
 
     @property
     def retention(self) -> Retention:
@@ -35,15 +37,34 @@ def retention_of(record: Json | None) -> Retention | None:
     return None if record is None else tuple(record[name] for name in RETENTION_FIELDS)
 
 
+def _shares_store(me: Peer, peer: Peer, access: Access) -> bool:
+    wrote_it = str(peer.key) == access.written_by and peer.spec.file_store.database == me.spec.file_store.database
+    return peer.key != me.key and (peer.store == me.store or wrote_it)
+
+
+def namespace_rival(me: Peer, peers: Sequence[Peer], access: Access) -> Obstacle | None:
+    """Pods on one store and namespace are one roster, and would run each other's workflows."""
+    for peer in () if me.settled else peers:
+        comes_first = peer.settled or (peer.created, peer.key) < (me.created, me.key)
+        if _shares_store(me, peer, access) and peer.spec.namespace == me.spec.namespace and comes_first:
+            return Obstacle(
+                reason="NamespaceConflict",
+                message=f'NoemataDeployment {peer.key} has this file store and spec.namespace "{me.spec.namespace}", '
+                "so their pods would run each other's workflows. Delete this one, and make it again with another "
+                "spec.namespace or fileStore.database.",
+                stalled=True,
+            )
+    return None
+
+
 def retention_rival(me: Peer, peers: Sequence[Peer], access: Access, active: Release | None) -> Obstacle | None:
     """Whoever wants what the store already has keeps it. Among the others, the oldest deployment decides."""
     stored = retention_of(access.record)
     if access.obstacle or stored == me.retention:
         return None
     for peer in peers:
-        wrote_it = str(peer.key) == access.written_by and peer.spec.file_store.database == me.spec.file_store.database
         comes_first = peer.retention == stored or (peer.created, peer.key) < (me.created, me.key)
-        if (peer.store == me.store or wrote_it) and peer.retention != me.retention and comes_first:
+        if _shares_store(me, peer, access) and peer.retention != me.retention and comes_first:
             return _conflict(str(peer.key), peer.retention)
     # A deployment that this operator cannot see changed it since. Changing it back would start a fight.
     unseen = access.written_by not in (None, str(me.key), *(str(peer.key) for peer in peers))

@@ -6,7 +6,7 @@ record; start. All that is remembered between passes is in the status, so the op
 
 from dataclasses import dataclass, replace
 
-from noemata.times import SECOND
+from noemata.times import MINUTE, SECOND
 from noemata_operator.children.jobs import Mode
 from noemata_operator.decisions.attempts import DISRUPTIVE, HARMLESS, JobStep, aimed_at, failed, forgiven, job_step
 from noemata_operator.decisions.reports import Finding, read_report
@@ -15,6 +15,10 @@ from noemata_operator.resources.fields import digest
 from noemata_operator.resources.status import Obstacle, Release, Releases, SchemaState
 
 RESTORE_INTERVAL = 30 * SECOND
+# One read that finds no record may have met a replica that is catching up.
+EMPTY_CONFIRMED_AFTER = 6 * SECOND
+# A pod is ready before it has run a workflow, and may fail only then.
+PROBATION = 5 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +109,15 @@ def _verify(state: State, world: World) -> State:
 
 
 def _watch_new_pods(state: State, world: World) -> State:
-    """Bring the old image back if the new one's pods never start, and the record still allows it."""
+    """Bring the old image back if the new one's pods never start or soon fail, and the record still allows it."""
     fallback, trouble = state.releases.fallback, world.pods.trouble
     if fallback is None or state.releases.next:
         return state
-    if world.pods.any_ready or world.spec.replicas == 0:
-        return state.with_releases(fallback=None)
+    until = state.releases.fallback_until or world.now + PROBATION
+    if world.spec.replicas == 0 or (world.pods.any_ready and world.now >= until):
+        return state.with_releases(fallback=None, fallback_until=0)
+    if world.pods.any_ready:
+        return state.with_releases(fallback_until=until)
     if trouble is None or not world.access(fallback).finds(fallback.record):
         return state
     state = state.with_releases(next=fallback)
@@ -119,7 +126,7 @@ def _watch_new_pods(state: State, world: World) -> State:
         return state
     failure = Obstacle(
         reason="StartFailed",
-        message=f"The pods of the new image did not start, so {fallback.spec.image} is back. {trouble.message}",
+        message=f"The pods of the new image do not stay up, so {fallback.spec.image} is back. {trouble.message}",
         stalled=True,
     )
     schema = failed(state.schema, failure, world.now, DISRUPTIVE)
@@ -166,6 +173,9 @@ def _settle_next(state: State, world: World) -> State:
     if world.pods.images - {waiting.spec.image}:
         return state.with_releases(next=waiting)
     fallback = state.releases.fallback or active
+    if state.releases.fallback_until and active and waiting != fallback and active.spec.image != waiting.spec.image:
+        # The image that is being replaced has been ready, and is the more recent.
+        fallback = active
     if fallback and (fallback.spec.image == waiting.spec.image or fallback.record != waiting.record):
         fallback = None
     return replace(state, releases=Releases(active=waiting, fallback=fallback))
@@ -176,6 +186,12 @@ def _gate(state: State, world: World) -> State:
     if active is None or (access := world.access(active)).obstacle:
         # A record that cannot be read stops nothing.
         return state
+    if access.record is None and world.pods.any_ready:
+        since = state.releases.empty_since or world.now
+        if world.now - since < EMPTY_CONFIRMED_AFTER:
+            return state.with_releases(empty_since=since)
+    elif state.releases.empty_since:
+        state = state.with_releases(empty_since=0)
     changing_retention = waiting is not None and access.record == waiting.record and _rolls(active, waiting)
     return state.with_releases(gate_closed=not access.finds(active.record) and not changing_retention)
 
@@ -199,7 +215,8 @@ def _job_wanted(state: State, world: World, stopped: bool) -> Mode | None:
     schema, active, waiting = state.schema, state.releases.active, state.releases.next
     if waiting:
         return "upgrade" if not waiting.vouched and not (stopped and world.pods.images) else None
-    held_back = active is not None and schema_inputs(active.spec) != schema.inputs and (schema.failure or world.blocker)
+    differs = active is not None and schema_inputs(active.spec) != schema.inputs
+    held_back = world.objection or (differs and (schema.failure or world.blocker))
     if active and held_back and _store_is_behind(active, world) and world.now >= schema.restore_at:
         return None if world.pods.images else "restore"
     return "check" if schema.verdict is None and not world.blocker and world.now >= schema.retry_at else None

@@ -13,6 +13,7 @@ from noemata_operator.resources.status import Obstacle
 SCHEMA_EXITS = (SchemaOutdatedError.exit_status, SchemaRefusedError.exit_status)
 # The schedulers are stopped while an upgrade waits for a node, so it may not wait for as long as it may run.
 START_DEADLINE = 2 * MINUTE
+LOST_AFTER = MINUTE
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -67,8 +68,9 @@ def _cannot_start(pod: Json) -> Obstacle | None:
 def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now: Millis) -> Lane:
     pods = _of(component, pods)
     running = any(map(_may_run, pods))
+    lost = tuple(pod["metadata"]["name"] for pod in pods if _may_run(pod) and _overdue(pod, now - LOST_AFTER))
     if job is None:
-        return Lane(busy=running)
+        return Lane(busy=running, lost=lost)
     metadata = job["metadata"]
     own = [pod for pod in pods if metadata["uid"] in (o["uid"] for o in pod["metadata"].get("ownerReferences", []))]
     ended = _state(own[0], "terminated") if own else {}
@@ -85,7 +87,7 @@ def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now:
         message=ended.get("message", ""),
         obstacle=None if ended else _job_obstacle(job, own[0] if own else None, now),
     )
-    return Lane(view, busy=running or not over)
+    return Lane(view, busy=running or not over, lost=lost)
 
 
 def _job_obstacle(job: Json, pod: Json | None, now: Millis) -> Obstacle | None:

@@ -65,6 +65,8 @@ class Lane:
     job: JobView | None = None
     # Whether a pod of this kind runs or may yet run, with or without its Job.
     busy: bool = False
+    # Its pods that should have been gone long ago, as on a lost node.
+    lost: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +93,7 @@ class World:
     schema_lane: Lane = Lane()
     publish_lane: Lane = Lane()
     pods: Pods = Pods()
-    # Why the spec may not be acted on, whatever its schema: a rival for the store, or a refusal by the API server.
+    # Why the spec may not be acted on, whatever its schema: it is invalid, has a rival, or is refused.
     objection: Obstacle | None = None
 
     def access(self, of: DeploymentSpec | Release) -> Access:

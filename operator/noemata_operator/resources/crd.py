@@ -28,7 +28,7 @@ def deployment_crd() -> Json:
             _column("Available", ".status.readyReplicas", "integer"),
             _column("Image", ".status.image", priority=1),
         ],
-        extra={"subresources": {"status": {}, "scale": scale}},
+        extra={"subresources": {"status": {}, "scale": scale}, "selectableFields": [{"jsonPath": ".spec.namespace"}]},
     )
 
 

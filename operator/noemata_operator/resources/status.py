@@ -80,7 +80,11 @@ class Releases(Model):
     next: Release | None = None
     """What waits for the old pods to stop, or for the schema upgrade."""
     fallback: Release | None = None
-    """What comes back if the pods of a new image never start."""
+    """What comes back if the pods of a new image never start, or soon stop."""
+    fallback_until: int = 0
+    """When the new image's pods will have been ready for long enough, in Unix milliseconds."""
+    empty_since: int = 0
+    """Since when the store has shown no record under running pods, in Unix milliseconds."""
     gate_closed: bool = False
     """Whether the stored record, when last read, did not match the active release."""
 

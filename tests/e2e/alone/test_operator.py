@@ -114,7 +114,7 @@ def test_at_rest_with_50_deployments_it_writes_only_its_lease(team):
     team.deploy(workspace_resource("web", folder_of("web")), replicas=0)
     team.wait_for_workspace("web")
     names = [f"idle-{number}" for number in range(49)]
-    team.kubectl.apply(*(team.deployment(name, replicas=0) for name in names))
+    team.kubectl.apply(*(team.deployment(name, namespace=name, keeper=None, replicas=0) for name in names))
 
     def ready():
         return all(condition(each, "Ready").get("status") == "True" for each in team.find("NoemataDeployment"))

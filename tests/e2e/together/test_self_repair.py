@@ -91,7 +91,10 @@ def test_a_new_server_secret_rolls_the_pods_and_a_wrong_one_does_not(team):
     team.kubectl.apply(login("server", "rotated"))
     team.wait_for_new_pods(pods)
     team.wait_for("Ready")
-    reasons = [
-        event["reason"] for event in team.find("Event") if event["source"].get("component") == "noemata-operator"
-    ]
-    assert (reasons.count("LoginRefused"), reasons.count("Ready")) == (1, 2)
+
+    def announced(reason):
+        return sum(event["reason"] == reason for event in team.find("Event"))
+
+    # An Event follows its status.
+    team.until(lambda: announced("Ready") >= 2, "the second Ready Event")
+    assert (announced("LoginRefused"), announced("Ready")) == (1, 2)

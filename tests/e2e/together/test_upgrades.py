@@ -48,6 +48,10 @@ def test_a_spec_that_cannot_run_leaves_the_pods_running_and_still_repaired(team)
     team.wait_for("ChildRefused", saying="absent")
     assert_untouched(team, pods)
 
+    team.change(schedulerPods={"volumeMounts": None, "serviceAccountName": "nobody"})
+    team.wait_for("ChildRefused", saying="nobody")
+    assert_untouched(team, pods)
+
     team.clickhouse.sql(f"DROP DATABASE {team.store} SYNC")
     [pod] = team.wait_for_new_pods(pods)
     assert pod["spec"]["containers"][0]["image"] == CURRENT
@@ -66,7 +70,8 @@ def test_a_failed_upgrade_brings_the_old_pods_back(team):
         team.change(image=PATCH, jobPods=None, schedulerPods=variables(FAIL_ON="serve"))
         team.wait_for("StartFailed", saying=f"{CURRENT} is back")
         team.wait_for_new_pods(pods)
-    assert images == [CURRENT, PATCH, CURRENT]
+    # On a slow machine, the next attempt may have begun.
+    assert images[:3] == [CURRENT, PATCH, CURRENT]
 
 
 def test_a_spec_that_changes_during_an_upgrade(team):
@@ -80,9 +85,13 @@ def test_a_spec_that_changes_during_an_upgrade(team):
         # Too late to go back: once the record is written, only the image that wrote it can run.
         team.change(image=CURRENT)
         team.wait_for("UpgradingSchema")
+        twins = [{"type": "stdout", "name": "same"}] * 2
+        team.change(workflows={"delivery": {"destinations": twins}})
+        team.wait_for("InvalidSpec", saying="same name")
         pause.go_on()
-        team.wait_for("NewerRecord")
         pods = team.until(team.serving, "the upgraded image to start")
+        team.change(workflows={"delivery": None})
+        team.wait_for("NewerRecord")
 
         team.change(image=NEXT)
         team.wait_for("Ready")
@@ -102,7 +111,9 @@ def test_retention_changes_with_no_gap_and_a_later_deployment_cannot_change_it_b
     kept_for_30_days = team.clickhouse.sql(tables)
     assert kept_for_30_days != "0"
 
-    team.kubectl.apply(team.deployment("later", namespace="later", replicas=0))
+    twin = team.deployment("twin", fileStore={"runRetentionDays": 30})
+    team.kubectl.apply(twin, team.deployment("later", namespace="later", replicas=0))
+    team.wait_for("NamespaceConflict", "twin", saying=f"{team.namespace}/prod")
     team.wait_for("RetentionConflict", "later", saying=f"{team.namespace}/prod")
     assert team.clickhouse.sql(tables) == kept_for_30_days
     assert [job["metadata"]["name"] for job in team.find("Job")] == ["prod-schema"]

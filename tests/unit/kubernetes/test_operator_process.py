@@ -10,6 +10,7 @@ from noemata_operator.children.naming import Key
 from noemata_operator.cluster import lease
 from noemata_operator.cluster.api import ApiError
 from noemata_operator.cluster.stores import as_seen_from
+from noemata_operator.cluster.watches import Generations
 from noemata_operator.metrics import OperatorMetrics
 from noemata_operator.workqueue import MAX_BACKOFF_SECONDS, STUCK_SECONDS, WorkQueue
 from tests.harness.virtual import on_virtual_time
@@ -75,6 +76,13 @@ def test_liveness_fails_when_a_worker_hangs_and_not_when_all_are_idle():
         assert not queue.healthy()
 
     with_queue(lambda _: asyncio.Event().wait(), scenario)
+
+
+def test_a_write_of_the_status_causes_no_pass():
+    generations = Generations()
+    changes = [(None, 1), ("MODIFIED", 1), ("MODIFIED", 2), ("MODIFIED", 2), ("DELETED", 2)]
+    news = [generations.is_news(change, {"uid": "u", "generation": generation}) for change, generation in changes]
+    assert news == [True, False, True, False, True]
 
 
 class LeaseServer:

@@ -7,6 +7,7 @@ from noemata.times import MINUTE
 from noemata_operator.decisions.rollout import State, decide
 from noemata_operator.decisions.world import Lane
 from noemata_operator.resources.status import Obstacle, Releases, SchemaState
+from noemata_operator.specs import read_spec, stand_in
 from tests.harness.model_cluster import VERSIONS, ModelCluster, record_for, spec_of
 
 
@@ -119,6 +120,41 @@ def test_the_old_pods_work_on_while_a_new_image_could_not_start_anyway(cluster, 
     assert not cluster.obstacle.stalled
     setattr(cluster, field, gone)
     assert cluster.run()[-1] == f"start {image}"
+
+
+@pytest.mark.parametrize(("after", "runs"), [(60, "v1"), (400, "v1.1")])
+def test_the_old_image_comes_back_for_a_while_after_the_new_one_was_ready(cluster, after, runs):
+    cluster.spec = spec_of("v1.1")
+    cluster.run()
+    cluster.run(after, step=20)
+    cluster.crashing.add("v1.1")
+    cluster.run()
+    assert cluster.images == [runs]
+
+
+def test_one_read_that_finds_no_record_stops_nothing_but_lasting_ones_do(cluster):
+    record, cluster.record = cluster.record, None
+    cluster.operate()
+    cluster.record = record
+    assert cluster.run() == []
+    cluster.record, cluster.job_fault = None, "LoginRefused"
+    assert "stop v1" in cluster.run(10)
+
+
+@pytest.mark.parametrize(("started", "runs"), [(False, "v1"), (True, "v2")])
+def test_a_spec_that_turns_invalid_during_an_upgrade_leaves_schedulers_and_a_store(cluster, started, runs):
+    cluster.spec = spec_of("v2", replicas=1)
+    cluster.run_until("upgrade v2") if started else cluster.run(2)
+    assert cluster.images == []
+    invalid = {"spec": spec_of("v3", replicas=2).document()}
+    cluster.objection = read_spec(invalid)
+    for record_lost in (False, True):
+        cluster.record = None if record_lost else cluster.record
+        for _ in range(20):
+            cluster.spec = stand_in(invalid, cluster.state.releases)
+            cluster.run(1)
+        assert (cluster.images, cluster.spec.replicas, cluster.obstacle.reason) == ([runs], 1, "InvalidSpec")
+        assert cluster.record == record_for(spec_of(runs))
 
 
 def test_a_stale_check_is_replaced_without_waiting_for_it(cluster):

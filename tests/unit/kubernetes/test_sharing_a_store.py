@@ -6,7 +6,7 @@ from noemata.managed.formats import Notes, Source, Verdict
 from noemata.times import MINUTE
 from noemata_operator.children.naming import Key
 from noemata_operator.decisions.publishing import decide_publishing, workspace_obstacle
-from noemata_operator.decisions.rivals import Peer, publishing_rival, retention_rival
+from noemata_operator.decisions.rivals import Peer, namespace_rival, publishing_rival, retention_rival
 from noemata_operator.decisions.world import Access, Head, JobView, Lane
 from noemata_operator.resources.status import Attempts, Release
 from tests.harness.model_cluster import ModelCluster, record_for, spec_of
@@ -40,6 +40,22 @@ def stored(retention, writer=None):
 def test_who_stalls_over_retention(other, access, stalls):
     me = peer("me", 30, created="2")
     assert bool(retention_rival(me, [me, other], access, None)) == stalls
+
+
+@pytest.mark.parametrize(
+    ("other", "settled", "stalls"),
+    [
+        (peer("older", 7), False, True),
+        (peer("older", 7), True, False),
+        (peer("newer", 7, created="3"), False, False),
+        (replace(peer("newer", 7, created="3"), settled=True), False, True),
+        (replace(peer("older", 7), spec=spec_of(namespace="staging")), False, False),
+        (peer("older", 7, fileStore={"database": "other"}), False, False),
+    ],
+)
+def test_who_stalls_over_a_namespace(other, settled, stalls):
+    me = replace(peer("me", 7, created="2"), settled=settled)
+    assert bool(namespace_rival(me, [me, other], stored(7))) == stalls
 
 
 def test_retention_that_an_unseen_deployment_changed_is_not_changed_back():

@@ -2,6 +2,7 @@ import pytest
 
 from noemata.times import MINUTE, parse_time
 from noemata_operator.children.naming import COMPONENT, IMAGE, MODE
+from noemata_operator.decisions.conditions import lost_pod
 from noemata_operator.decisions.views import lane_view, pods_view, rollout_obstacle
 from noemata_operator.decisions.world import Lane, Pods
 
@@ -103,3 +104,11 @@ def test_a_pod_is_overdue_only_past_its_grace_period():
     leaving = pod("scheduler")
     leaving["metadata"]["deletionTimestamp"] = CREATED
     assert [pods_view(None, [leaving], None, Lane(), at).overdue for at in (NOW - MINUTE, NOW + MINUTE)] == [(), ("p",)]
+
+
+def test_a_jobs_pod_on_a_lost_node_is_named_in_a_stall():
+    leaving = pod()
+    leaving["metadata"]["deletionTimestamp"] = CREATED
+    assert lost_pod(lane_view("schema", None, [leaving], NOW + MINUTE)) is None
+    obstacle = lost_pod(lane_view("schema", job(ended="Failed"), [leaving], NOW + 2 * MINUTE))
+    assert (obstacle.reason, obstacle.stalled, ": p." in obstacle.message) == ("PodLost", True, True)
