@@ -18,10 +18,11 @@ lint: $(VENV)/.test
 	$(BIN)/lint-imports
 
 unit: $(VENV)/.test
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q -n 2 tests/unit
 
+# Many of these wait for processes, so there are more workers than a small machine has cores.
 integration: $(VENV)/.test tools
-	$(BIN)/pytest -q tests/integration
+	$(BIN)/pytest -q -n 3 --dist worksteal tests/integration
 
 simulate: $(VENV)/.test
 	SEEDS=1000 $(BIN)/pytest -q -n auto tests/unit/simulation/test_chaos.py

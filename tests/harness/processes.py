@@ -15,6 +15,8 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 # Far above what any wait needs on a busy machine: running out means a fault, not slowness.
 PATIENCE = 120
 
+# Each test worker has its own range, so that none takes the port of another's stopped server.
+_FIRST_PORT = 15000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
 _ports = random.SystemRandom()
 _handed_out = set()
 
@@ -22,7 +24,7 @@ _handed_out = set()
 def free_port():
     """A port below the kernel's ephemeral range, so that no outgoing connection takes it while its server is down."""
     while True:
-        port = _ports.randrange(15000, 32000)
+        port = _ports.randrange(_FIRST_PORT, _FIRST_PORT + 2000)
         if port not in _handed_out and not listening("127.0.0.1", port):
             _handed_out.add(port)
             return port
