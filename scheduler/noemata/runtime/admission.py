@@ -5,17 +5,19 @@ import math
 from collections import deque
 from collections.abc import Hashable
 
+from noemata.queries.sharing import MAX_VALUES
+
 # A query this long counts as a whole worker slot. Quicker ones count as a part, down to the lightest weight, so that
 # several wait just ahead of each slot and can share their storage calls.
 SLOT_SECONDS = 0.25
 LIGHTEST = 1 / 8
-COHORT_SIZE = 500
+COHORT_SIZE = 4 * MAX_VALUES
 # How long a cohort waits for a member that is slow to load its state.
 ALIGN_SECONDS = 1.0
 
 
 class _Cohort:
-    """Slices that may share a query. They are let in together, and count as one."""
+    """Slices that may share a query. They are let in together."""
 
     def __init__(self, key: Hashable) -> None:
         loop = asyncio.get_running_loop()
@@ -25,15 +27,16 @@ class _Cohort:
         self.present = 0
         self.preparing = 0
         self.let_in = False
+        self.taken = 0.0
         self.started = asyncio.Event()
         self.aligned = asyncio.Event()
         self.loop = loop
         self.timer: asyncio.TimerHandle | None = None
 
-    @property
-    def weight(self) -> float:
-        """In whole steps, which keep the running total exact."""
-        return LIGHTEST * max(1, math.ceil(min(1.0, self.query_seconds / SLOT_SECONDS) / LIGHTEST))
+    def weight(self, slots: int) -> float:
+        """At most a slot for each query that it may send. Whole steps keep the running total exact."""
+        wanted = min(slots, math.ceil(self.present / MAX_VALUES), self.query_seconds / SLOT_SECONDS)
+        return LIGHTEST * max(1, math.ceil(wanted / LIGHTEST))
 
     def one_prepared(self) -> None:
         self.preparing -= 1
@@ -108,8 +111,7 @@ class Admission:
         return Turn(self, cohort)
 
     def vacate(self, cohort: _Cohort) -> None:
-        if cohort.let_in:
-            self._taken -= cohort.weight
+        self._taken -= cohort.taken
         self._plan_dispatch()
 
     def _plan_dispatch(self) -> None:
@@ -120,11 +122,14 @@ class Admission:
 
     def _dispatch(self) -> None:
         self._dispatch_planned = False
-        while self._queue and (not self._queue[0].present or self._taken + self._queue[0].weight <= self._slots):
+        while self._queue and (
+            not self._queue[0].present or self._taken + self._queue[0].weight(self._slots) <= self._slots
+        ):
             cohort = self._queue.popleft()
             if self._open.get(cohort.key) is cohort:
                 del self._open[cohort.key]
             if cohort.present:
-                self._taken += cohort.weight
+                cohort.taken = cohort.weight(self._slots)
+                self._taken += cohort.taken
                 cohort.let_in = True
                 cohort.started.set()

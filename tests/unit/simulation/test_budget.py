@@ -143,3 +143,12 @@ def test_publishing_another_workflow_does_not_end_a_continuation(cluster, seedin
     cluster.publish({"seed": appears("1m", "200s", "10s", timeout="2s")})
     cluster.world.run_for(30)
     assert cluster.runs_of("seed")[-1].outcome == "succeeded"
+
+
+def test_a_cohort_counts_a_slot_for_each_query_that_it_needs(cluster):
+    cluster.publish({f"w{n}": threshold("10m") for n in range(1600)})
+    cluster.start(concurrency=8)
+    cluster.world.run_for(599)
+    cluster.query_seconds = lambda workflow: 20
+    cluster.world.run_for(4)
+    assert sum(cluster.record(f"w{n}").cursor > START for n in range(1600)) == 800
