@@ -9,7 +9,7 @@ import time
 from tests.e2e.stack import attached
 from tests.e2e.team import Team, folder_of, workspace_resource
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def one_round(stack):
