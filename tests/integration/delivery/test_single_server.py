@@ -196,7 +196,7 @@ async def test_a_body_of_unstated_length_is_capped_too(workspace, clickhouse):
             {
                 "@detector/disappears": {
                     "group_by": "Service",
-                    "where": "Time < now() - 600 AND Service = 'cart'",
+                    "where": "Time < now() - 1200 AND Service = 'cart'",
                     "after": "5m",
                     "lookback": "1h",
                 }
