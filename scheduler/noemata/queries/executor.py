@@ -43,7 +43,7 @@ class Executor:
         return Groups(groups.keys, groups.columns[:width])
 
     async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
-        binary = "base64Encode(formatRowNoNewline('RowBinary', *)) AS _row"
+        binary = "base64Encode(formatRow('RowBinary', *)) AS _row"
         wrapped = f"SELECT {binary}, * FROM (\n{sql}\n) LIMIT {MAX_RESULT_ROWS + 1}"
         async with self.slots:
             output = await self.send(wrapped, ROWS_FORMAT, [caller], caller.deadline, settings.STEP, tables)

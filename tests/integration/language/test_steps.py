@@ -98,3 +98,14 @@ async def test_a_missing_column_is_named(lab):
     assert 'no column "b"' in str((await lab.run(workflow_of(load(b="String")), 1, before.state)).error)
     misspelt = workflow_of([query("q", "SELECT 1 AS name"), emit("q", key="nmae")])
     assert 'did you mean "name"' in str((await lab.run(misspelt, 0)).error)
+
+
+@both_engines
+@pytest.mark.parametrize("value", ["toUInt8(9 + number)", "concat(toString(number), '\\n')"])
+async def test_a_row_whose_last_byte_is_a_line_feed_reaches_the_next_step(lab, value):
+    steps = [
+        query("made", f"SELECT {value} AS v FROM numbers(3)"),
+        query("kept", f"SELECT v FROM made WHERE v IN (SELECT {value} FROM numbers(3))"),
+        emit("kept", key="v"),
+    ]
+    assert len(await lab.events(workflow_of(steps), 1, 1)) == 3
