@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 
 from benchmarks.workloads import load_spans, one_service, one_view
-from noemata import times
 from noemata.clickhouse.connect import data_database
 from noemata.evaluation.backtest import backtest
 from noemata.queries.runner import QueryRunner
+from noemata.support import times
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
 

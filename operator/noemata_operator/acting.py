@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from noemata.managed.formats import Bundle, Source
+from noemata.publishing.formats import Bundle, Source
 from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.monitoring import pod_monitor, prometheus_rule
 from noemata_operator.children.naming import Owner

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from noemata.managed.manifest import BlockDumper
+from noemata.publishing.manifest import BlockDumper
 from noemata_operator.alerts import rule_groups
 from noemata_operator.resources.crd import deployment_crd, workspace_crd
 from noemata_operator.resources.fields import Json

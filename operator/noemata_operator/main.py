@@ -14,7 +14,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from noemata import __version__
 from noemata.config.delivery import TelemetryConfig
-from noemata.errors import NoemataError
+from noemata.support.errors import NoemataError
 from noemata.telemetry.logs import configure_logging
 from noemata_operator.cluster.api import CONNECTIONS, Api
 from noemata_operator.cluster.lease import Lease

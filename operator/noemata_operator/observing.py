@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from cachetools import TTLCache
 
-from noemata import times
+from noemata.support import times
 from noemata_operator.children.monitoring import MONITORING_API
 from noemata_operator.children.naming import Key, Owner
 from noemata_operator.children.schedulers import scheduler_deployment
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.cluster.children import Children, NameTakenError
 from noemata_operator.cluster.stores import Stores
-from noemata_operator.decisions.rivals import Peer, namespace_rival, publishing_rival, retention_of, retention_rival
+from noemata_operator.decisions.conflicts import Peer, namespace_rival, publishing_rival, retention_of, retention_rival
 from noemata_operator.decisions.views import lane_view, pods_view
 from noemata_operator.decisions.world import World, access_key, released
 from noemata_operator.resources.deployment import DeploymentSpec

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from noemata import times
-from noemata.managed.formats import Source
+from noemata.publishing.formats import Source
+from noemata.support import times
 from noemata_operator.acting import Actor
 from noemata_operator.children.naming import Key, Owner
 from noemata_operator.cluster.api import Api

@@ -5,8 +5,8 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from noemata.config import Config
-from noemata.errors import UsageError
-from noemata.jsonfile import field_path
+from noemata.support.errors import UsageError
+from noemata.support.jsonfile import field_path
 from noemata_operator.children.config import config_document
 from noemata_operator.resources.deployment import NEEDS_KEEPER, DeploymentSpec
 from noemata_operator.resources.fields import Json

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from noemata import times
+from noemata.support import times
 from noemata_operator.children.naming import OPERATOR, Key
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.decisions.conditions import Claim, stamped

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
-from noemata.errors import NoemataError, describe
+from noemata.support.errors import NoemataError, describe
 from noemata_operator.children.naming import Key
 from noemata_operator.cluster.api import ApiError
 from noemata_operator.metrics import OperatorMetrics

@@ -1,38 +1,5 @@
-"""What a workflow found. Events are also stored inside state payloads, so their fields are a stored format."""
+"""The released home of these names, kept so that extensions still import them."""
 
-from typing import Any, Literal
+from noemata.alerts.events import Event
 
-import msgspec
-
-from noemata.times import Millis, format_time
-
-Kind = Literal["firing", "resolved", "appeared", "changed", "record"]
-Severity = Literal["info", "warning", "critical"]
-Reason = Literal["recovered", "no_data", "forgotten", "removed"]
-
-
-class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    id: str
-    workflow: str
-    # The `alertname`. A resolved event repeats the name, severity, group and labels that its alert fired with.
-    name: str
-    title: str
-    kind: Kind
-    time: Millis
-    severity: Severity
-    group: dict[str, Any]
-    since: Millis | None = None
-    value: Any = None
-    previous: Any = None
-    reason: Reason | None = None
-    summary: str | None = None
-    labels: dict[str, str] = {}
-    attributes: dict[str, str] = {}
-
-    def document(self) -> dict[str, Any]:
-        """The public form, as stdout and webhooks carry it."""
-        since = None if self.since is None else format_time(self.since)
-        return {**msgspec.structs.asdict(self), "time": format_time(self.time), "since": since}
-
-    def json(self) -> bytes:
-        return msgspec.json.encode(self.document())
+__all__ = ["Event"]

@@ -9,9 +9,9 @@ import yaml
 
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig, FileStoreConfig
+from noemata.publishing.revisions import Revisions
 from noemata.schema.record import read_record
 from noemata.store.remote import RemoteStore
-from noemata.store.revisions import Revisions
 from tests.e2e.kubectl import PATIENCE_WITH_PODS
 from tests.e2e.stack import OPERATOR_NAMESPACE
 from tests.harness.clickhouse import password_of

@@ -11,17 +11,17 @@ import msgspec
 from noemata.clickhouse.database import UnreachableError
 from noemata.config.model import WorkflowsConfig
 from noemata.coordination.coordinator import CoordinationError
-from noemata.runtime.chain import NO_RECORD, Record, Storage
-from noemata.runtime.context import Context
-from noemata.runtime.definitions import Definitions
-from noemata.runtime.membership import Roster
-from noemata.runtime.operations import Operations
-from noemata.runtime.refs import record_key
-from noemata.runtime.scheduler import Scheduler
+from noemata.coordination.members import Roster
+from noemata.publishing.revisions import Revisions
+from noemata.scheduling.context import Context
+from noemata.scheduling.definitions import Definitions
+from noemata.scheduling.manager import Scheduler
+from noemata.scheduling.operations import Operations
+from noemata.state.payloads import Payloads
+from noemata.state.refs import record_key
+from noemata.state.store import NO_RECORD, Record, Storage
 from noemata.store.cached import CachedStore
-from noemata.store.payloads import Payloads
-from noemata.store.revisions import Revisions
-from noemata.times import DAY
+from noemata.support.times import DAY
 from tests.harness.levels import FILE, ref
 from tests.harness.memory import MemoryCoordinator, MemoryStore
 from tests.harness.source import FRAME, MemoryQueries

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, replace
 from itertools import count
 
-from noemata.times import SECOND
+from noemata.support.times import SECOND
 from noemata_operator.decisions.conditions import schema_obstacle
 from noemata_operator.decisions.rollout import State, decide
-from noemata_operator.decisions.world import Access, JobView, Lane, Pods, World, access_key, schema_inputs
+from noemata_operator.decisions.world import Access, JobSlot, JobView, Pods, World, access_key, schema_inputs
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.status import Obstacle, Releases, SchemaState
 
@@ -53,7 +53,7 @@ class ModelCluster:
         self.crashing = {"crashing"}
         self.objection = None
         self.overdue = ()
-        self.publish_lane = Lane()
+        self.publish_lane = JobSlot()
         self.job = None
         # The release that the Deployment asks a pod of, and the pods that there are.
         self.wanted = None
@@ -78,7 +78,7 @@ class ModelCluster:
             overdue=self.overdue,
             last_schema_exit=self.last_exit,
         )
-        lane = Lane(self.job.view, busy=not self.job.ended) if self.job else Lane()
+        lane = JobSlot(self.job.view, busy=not self.job.ended) if self.job else JobSlot()
         accesses = {access_key(spec): access for spec in specs}
         return World(self.now, self.spec, accesses, self.admin_version, lane, self.publish_lane, pods, self.objection)
 

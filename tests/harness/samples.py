@@ -4,12 +4,12 @@ from contextlib import asynccontextmanager
 
 import msgspec
 
-from noemata import times
+from noemata.alerts.events import Event
 from noemata.config.delivery import DeliveryConfig
-from noemata.delivery.outbox import Delivery
-from noemata.events import Event
-from noemata.runs import RunRecord
+from noemata.delivery.sender import Delivery
+from noemata.support import times
 from noemata.telemetry.metrics import Metrics
+from noemata.telemetry.runs import RunRecord
 from tests.harness.metrics import Scrape
 
 REF = "@frames/services/checks.workflows.json#errors"

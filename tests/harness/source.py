@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from noemata.errors import NoemataError
 from noemata.sql.scan import Groups
+from noemata.support.errors import NoemataError
 
 FRAME = {"view": {"tables": [{"from": {"table": "levels"}, "timestamp": "Timestamp"}]}}
 

@@ -7,7 +7,7 @@ from noemata.evaluation.backtest import backtest, evaluate
 from noemata.evaluation.evaluation import Evaluation
 from noemata.queries.runner import QueryRunner
 from noemata.sql.scan import Groups
-from noemata.times import MINUTE, parse_time
+from noemata.support.times import MINUTE, parse_time
 from noemata.workspace.catalog import build_catalog
 
 # Minute 0 of every timeline.
@@ -69,11 +69,11 @@ def brief(events):
     return [((event.time - T0) / MINUTE, event.kind, *event.group.values()) for event in events]
 
 
-async def slices(workflow, queries, minute, state=None, nonce="n", limit=10_000):
+async def slices(workflow, queries, minute, state=None, state_id="n", limit=10_000):
     """The slices of one occurrence, or the first `limit` of them."""
     evaluation, pieces = Evaluation(workflow, time_end=at(minute), state=state), []
     while len(pieces) < limit and not (pieces and pieces[-1].done):
-        pieces.append(await evaluation.advance(queries, nonce=f"{nonce}{len(pieces) or ''}", timeout=120))
+        pieces.append(await evaluation.advance(queries, state_id=f"{state_id}{len(pieces) or ''}", timeout=120))
     return pieces
 
 

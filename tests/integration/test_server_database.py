@@ -9,7 +9,7 @@ from noemata.clickhouse.database import (
 )
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig
-from noemata.quoting import identifier, literal
+from noemata.sql.quoting import identifier, literal
 from tests.harness.processes import free_port
 
 

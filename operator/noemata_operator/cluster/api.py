@@ -10,7 +10,7 @@ from typing import Self
 import urllib3
 from kubernetes import client, config
 
-from noemata.errors import NoemataError, UsageError
+from noemata.support.errors import NoemataError, UsageError
 from noemata_operator.children.monitoring import MONITORING_API
 from noemata_operator.children.naming import OPERATOR
 from noemata_operator.resources.fields import GROUP, VERSION, Json

@@ -14,11 +14,11 @@ from pydantic import SecretStr
 from noemata.clickhouse.database import ACCESS_DENIED, LOGIN_REFUSED, ClickHouseError, UnreachableError
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig, FileStoreConfig
-from noemata.errors import NoemataError, UsageError, describe
-from noemata.managed.formats import Notes
+from noemata.publishing.formats import Notes
+from noemata.publishing.revisions import Revisions
 from noemata.schema.record import read_record
 from noemata.store.remote import RemoteStore
-from noemata.store.revisions import Revisions
+from noemata.support.errors import NoemataError, UsageError, describe
 from noemata_operator.children.config import SecretItem, read_at_start, scheduler_files
 from noemata_operator.children.naming import Key
 from noemata_operator.cluster.api import Api

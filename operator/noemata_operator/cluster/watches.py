@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import kopf
 
-from noemata.errors import NoemataError, describe
+from noemata.support.errors import NoemataError, describe
 from noemata_operator.children.naming import MANAGED_BY, OPERATOR, OWNER, Key
 from noemata_operator.resources.fields import GROUP, VERSION
 

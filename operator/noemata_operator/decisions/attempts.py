@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from noemata.times import HOUR, MINUTE, SECOND, Millis
+from noemata.support.times import HOUR, MINUTE, SECOND, Millis
 from noemata_operator.children.jobs import Mode
-from noemata_operator.decisions.world import Lane
+from noemata_operator.decisions.world import JobSlot
 from noemata_operator.resources.status import Attempts, Obstacle
 
 A = TypeVar("A", bound=Attempts)
@@ -46,7 +46,7 @@ def aimed_at(attempts: A, attempt: str) -> A:
     return attempts if attempts.attempt == attempt else forgiven(attempts).model_copy(update={"attempt": attempt})
 
 
-def job_step(lane: Lane, attempts: Attempts, wanted: Mode | None) -> JobStep:
+def job_step(lane: JobSlot, attempts: Attempts, wanted: Mode | None) -> JobStep:
     """A finished Job stays, with its log, until the next one needs its name."""
     job = lane.job
     if not lane.busy:

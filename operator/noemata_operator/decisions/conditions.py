@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from noemata.times import SECOND, Millis, format_time
+from noemata.support.times import SECOND, Millis, format_time
 from noemata_operator.decisions.rollout import Plan
-from noemata_operator.decisions.world import Lane, World, released
+from noemata_operator.decisions.world import JobSlot, World, released
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.status import Condition, Obstacle, Phase
 
@@ -40,7 +40,7 @@ def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
     return None
 
 
-def lost_pod(lane: Lane) -> Obstacle | None:
+def lost_pod(lane: JobSlot) -> Obstacle | None:
     """It may still be running, so no other Job may start."""
     if not lane.lost:
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from noemata.managed.formats import Source
+from noemata.publishing.formats import Source
 from noemata_operator.children.naming import Key
 from noemata_operator.decisions.attempts import JobStep, aimed_at, failed, forgiven, job_step
 from noemata_operator.decisions.conditions import lost_pod

@@ -6,7 +6,7 @@ record; start. All that is remembered between passes is in the status, so the op
 
 from dataclasses import dataclass, replace
 
-from noemata.times import MINUTE, SECOND
+from noemata.support.times import MINUTE, SECOND
 from noemata_operator.children.jobs import Mode
 from noemata_operator.decisions.attempts import DISRUPTIVE, HARMLESS, JobStep, aimed_at, failed, forgiven, job_step
 from noemata_operator.decisions.reports import Finding, read_report

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from noemata.errors import SchemaOutdatedError, SchemaRefusedError
-from noemata.times import MINUTE, Millis, from_datetime
+from noemata.support.errors import SchemaOutdatedError, SchemaRefusedError
+from noemata.support.times import MINUTE, Millis, from_datetime
 from noemata_operator.children.naming import ATTEMPT, COMPONENT, CONTAINER, IMAGE, INPUTS, MODE, Component
-from noemata_operator.decisions.world import JobView, Lane, Pods
+from noemata_operator.decisions.world import JobSlot, JobView, Pods
 from noemata_operator.resources.fields import Json
 from noemata_operator.resources.status import Obstacle
 
@@ -65,12 +65,12 @@ def _cannot_start(pod: Json) -> Obstacle | None:
     return None
 
 
-def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now: Millis) -> Lane:
+def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now: Millis) -> JobSlot:
     pods = _of(component, pods)
     running = any(map(_may_run, pods))
     lost = tuple(pod["metadata"]["name"] for pod in pods if _may_run(pod) and _overdue(pod, now - LOST_AFTER))
     if job is None:
-        return Lane(busy=running, lost=lost)
+        return JobSlot(busy=running, lost=lost)
     metadata = job["metadata"]
     own = [pod for pod in pods if metadata["uid"] in (o["uid"] for o in pod["metadata"].get("ownerReferences", []))]
     ended = _state(own[0], "terminated") if own else {}
@@ -87,7 +87,7 @@ def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now:
         message=ended.get("message", ""),
         obstacle=None if ended else _job_obstacle(job, own[0] if own else None, now),
     )
-    return Lane(view, busy=running or not over, lost=lost)
+    return JobSlot(view, busy=running or not over, lost=lost)
 
 
 def _job_obstacle(job: Json, pod: Json | None, now: Millis) -> Obstacle | None:
@@ -112,7 +112,7 @@ def _job_obstacle(job: Json, pod: Json | None, now: Millis) -> Obstacle | None:
 
 
 def pods_view(
-    deployment: Json | None, pods: Sequence[Json], publish_job: Json | None, publishing: Lane, now: Millis
+    deployment: Json | None, pods: Sequence[Json], publish_job: Json | None, publishing: JobSlot, now: Millis
 ) -> Pods:
     schedulers = [pod for pod in _of("scheduler", pods) if _may_run(pod)]
     live = schedulers + [pod for pod in _of("publish", pods) if _may_run(pod)]

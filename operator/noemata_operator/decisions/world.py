@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from noemata.managed.formats import Notes
-from noemata.times import Millis
+from noemata.publishing.formats import Notes
+from noemata.support.times import Millis
 from noemata_operator.children.jobs import Mode
 from noemata_operator.resources.deployment import DeploymentSpec, Monitoring
 from noemata_operator.resources.fields import Json, digest
@@ -59,7 +59,7 @@ class JobView:
 
 
 @dataclass(frozen=True, slots=True)
-class Lane:
+class JobSlot:
     """The one Job of a kind."""
 
     job: JobView | None = None
@@ -90,8 +90,8 @@ class World:
     # By `access_key`, for the spec and for each release.
     accesses: Mapping[str, Access]
     admin_secret_version: str = ""
-    schema_lane: Lane = Lane()
-    publish_lane: Lane = Lane()
+    schema_lane: JobSlot = JobSlot()
+    publish_lane: JobSlot = JobSlot()
     pods: Pods = Pods()
     # Why the spec may not be acted on, whatever its schema: it is invalid, has a rival, or is refused.
     objection: Obstacle | None = None

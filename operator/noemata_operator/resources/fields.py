@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 from noemata.config.fields import NAME_PATTERN
-from noemata.times import DURATION_PATTERN
+from noemata.support.times import DURATION_PATTERN
 
 GROUP = "noemata.io"
 VERSION = "v1alpha1"

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from noemata.alerts.events import Event
 from noemata.authoring.backtest_summary import Summary
-from noemata.chart import draw_chart
-from noemata.events import Event
-from noemata.times import format_duration, format_time
+from noemata.evaluation.chart import draw_chart
+from noemata.support.times import format_duration, format_time
 from noemata.workspace.workflow import Workflow
 
 _STYLE = """

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
-from noemata.chart import Series
+from noemata.alerts.events import Event, Severity
 from noemata.evaluation.backtest import Occurrence
+from noemata.evaluation.chart import Series
 from noemata.evaluation.timeline import Timeline
-from noemata.events import Event, Severity
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 MAX_KEPT_EVENTS = 1000
 QUIET, FIRING, ONCE, FAILED = "·", "█", "◆", "×"

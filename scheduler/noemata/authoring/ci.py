@@ -11,7 +11,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from noemata.evaluation.validation import Report
-from noemata.jsonfile import field_path
+from noemata.support.jsonfile import field_path
 from noemata.workspace.draft import MAX_FILE_BYTES
 from noemata.workspace.problems import Problem
 

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from noemata.authoring.backtest_summary import Summary
 from noemata.cli.evaluating import counted
 from noemata.cli.listing import column_lines, rough_duration
-from noemata.times import format_time
+from noemata.support.times import format_time
 
 MAX_TIMELINES = 20
 MAX_LABEL = 28

@@ -9,9 +9,9 @@ from typing import Annotated
 import msgspec
 import typer
 
-from noemata import times
 from noemata.config import Config, load_config
-from noemata.errors import UsageError
+from noemata.support import times
+from noemata.support.errors import UsageError
 
 
 class Output(StrEnum):

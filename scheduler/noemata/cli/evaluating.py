@@ -8,13 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
+from noemata.alerts.events import Event
 from noemata.cli.common import Output, print_json, printable
 from noemata.clickhouse.connect import data_database
 from noemata.config import Config
-from noemata.errors import UsageError
-from noemata.events import Event
 from noemata.queries.runner import QueryRunner
-from noemata.times import format_time
+from noemata.support.errors import UsageError
+from noemata.support.times import format_time
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
 from noemata.workspace.workflow import Workflow

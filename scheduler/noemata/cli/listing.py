@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from noemata import times
 from noemata.cli.common import printable
+from noemata.support import times
 
 # One long cell must not push a whole column off the screen.
 MAX_PADDING = 64

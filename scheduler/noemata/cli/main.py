@@ -14,7 +14,7 @@ from noemata import __version__
 from noemata.cli import commands
 from noemata.cli.common import print_error
 from noemata.config.loading import CONFIG_NAME
-from noemata.errors import NoemataError
+from noemata.support.errors import NoemataError
 
 
 class _LazyCommands(TyperGroup):

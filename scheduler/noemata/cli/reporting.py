@@ -11,7 +11,7 @@ from noemata.authoring.ci import Annotator
 from noemata.cli.common import Output, config_of, config_path
 from noemata.config import Config
 from noemata.config.loading import config_from
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 from noemata.workspace.draft import ROOT
 from noemata.workspace.problems import Problem
 

@@ -11,7 +11,7 @@ from noemata.authoring.setup.scaffold import Setup
 from noemata.cli.common import Output, OutputOption, config_path, print_json
 from noemata.cli.evaluating import print_note
 from noemata.cli.listing import one_line
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 
 
 class _Terminal:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from noemata.errors import NoemataError
+from noemata.support.errors import NoemataError
 
 Settings = Mapping[str, str | int | float]
 NO_SETTINGS: Settings = {}

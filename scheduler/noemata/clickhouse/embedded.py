@@ -18,8 +18,8 @@ from noemata.clickhouse.database import (
     ExternalTable,
     Settings,
 )
-from noemata.errors import NoemataError, UsageError
-from noemata.quoting import identifier, literal
+from noemata.sql.quoting import identifier, literal
+from noemata.support.errors import NoemataError, UsageError
 
 FOLDER_IN_USE = "Cannot lock file"
 THREADS = 8

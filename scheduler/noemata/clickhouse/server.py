@@ -16,7 +16,7 @@ from clickhouse_connect.driver.external import ExternalData
 from noemata import __version__
 from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, ExternalTable, Settings, UnreachableError
 from noemata.config.model import ClickHouseConfig
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 
 CONNECT_SECONDS = 5
 # Callers set real deadlines; this only ends a request whose caller has none.

@@ -7,7 +7,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, SecretSource, Section, duration_field
-from noemata.times import Duration
+from noemata.support.times import Duration
+
+LABEL_PATTERN = r"^[a-zA-Z_][a-zA-Z0-9_]*$"
+# Every alert has these.
+RESERVED_LABELS = ("alertname", "severity", "workflow")
 
 
 class BaseDestination(Section):
@@ -88,15 +92,29 @@ Destination = Annotated[
 
 class QueueConfig(Section):
     capacity: Count = 10_000
-    """How many events may wait for each destination."""
+    """How many events of one workflow may wait for each destination, beside those of its largest run."""
     overflow: Literal["drop_oldest", "drop_newest"] = "drop_oldest"
-    """What a full queue drops."""
+    """What a workflow's full backlog drops."""
     retry_for: Duration = duration_field("1h")
     """How long an event is retried before it counts as failed."""
 
 
 class DeliveryConfig(QueueConfig):
     destinations: list[Destination] = Field(default=[StdoutDestination(type="stdout")], min_length=1)
+    external_labels: dict[str, str] = Field(default_factory=dict)
+    """Labels for every alert, which tell this deployment's from another's. A workflow's own label wins."""
+
+    @field_validator("external_labels")
+    @classmethod
+    def _labels_are_usable(cls, labels: dict[str, str]) -> dict[str, str]:
+        for name, value in labels.items():
+            if not re.fullmatch(LABEL_PATTERN, name):
+                raise ValueError(f"{name!r} is not a label's name; use letters, digits and _, with no digit first")
+            if name in RESERVED_LABELS:
+                raise ValueError(f'every alert has its own "{name}"; use another name')
+            if not value:
+                raise ValueError(f'"{name}" is empty, and Alertmanager drops an empty label')
+        return labels
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

@@ -9,8 +9,8 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from noemata.config.model import Config
-from noemata.errors import UsageError
-from noemata.jsonfile import JsonFileError, did_you_mean, field_path, parse_json
+from noemata.support.errors import UsageError
+from noemata.support.jsonfile import JsonFileError, did_you_mean, field_path, parse_json
 
 CONFIG_NAME = "noemata.json"
 ENV_PREFIX = "NOEMATA_"
@@ -72,4 +72,4 @@ def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
     for index, part in enumerate(location):
         if part in annotation.model_fields:
             return _keys_at(annotation.model_fields[str(part)].annotation, location[index + 1 :])
-    return list(annotation.model_fields)
+    return [field.alias or name for name, field in annotation.model_fields.items()]

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, ByteSize, Field, PrivateAttr, SecretStr, Va
 from noemata.config.delivery import DeliveryConfig, TelemetryConfig
 from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, Section, duration_field
 from noemata.config.server import ServerConfig
-from noemata.errors import UsageError
-from noemata.times import Duration
+from noemata.support.errors import UsageError
+from noemata.support.times import Duration
 
 Selection = Literal["non_local", "local", "all"]
 # Ten years. A TTL much longer overflows ClickHouse's DateTime, and then deletes at once.
@@ -88,6 +88,19 @@ class Limits(Section):
     max_threads: Count | None = None
 
 
+class SelfAlertsConfig(Section):
+    """The alerts that a scheduler raises about itself."""
+
+    enabled: bool = True
+    """Whether to alert on failing workflows, ClickHouse, Keeper, commits and destinations."""
+    hold: Duration = Field(default="5m", alias="for")  # type: ignore[assignment]
+    """How long a fault must last before it fires."""
+    severity: Literal["info", "warning", "critical"] = "critical"
+    """The severity of those alerts."""
+    watchdog: bool = False
+    """Whether `NoemataWatchdog` always fires, for a dead man's switch."""
+
+
 class WorkflowsConfig(Section):
     enabled: bool = False
     """Whether this instance schedules workflows."""
@@ -101,6 +114,7 @@ class WorkflowsConfig(Section):
     shared_scans: bool = True
     """Whether workflows that read the same rows may share a query."""
     delivery: DeliveryConfig = DeliveryConfig()
+    self_alerts: SelfAlertsConfig = SelfAlertsConfig()
 
 
 class Config(Section):

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from noemata.config.fields import HttpUrl, PlainName, Section, duration_field
-from noemata.times import Duration
+from noemata.support.times import Duration
 
 
 class ServerConfig(Section):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from noemata.errors import NoemataError
+from noemata.support.errors import NoemataError
 
 RECORD_PREFIX = "r:"
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from kazoo.client import KazooClient
 from kazoo.exceptions import BadVersionError, NoAuthError, NodeExistsError, NoNodeError
 
-from noemata.batching import Batcher
 from noemata.config.model import KeeperConfig
 from noemata.coordination.coordinator import Entry
 from noemata.coordination.keeper_link import REPLY_SECONDS, KeeperLink
 from noemata.coordination.keeper_map import decode_string, encode_string, key_of, node_name, table_path
-from noemata.errors import SchemaOutdatedError
+from noemata.support.batching import Batcher
+from noemata.support.errors import SchemaOutdatedError
 
 # Keeper takes about 1 MB a request.
 TRANSACTION_BYTES = 256 << 10

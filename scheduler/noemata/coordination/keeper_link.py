@@ -14,7 +14,7 @@ from kazoo.security import CREATOR_ALL_ACL
 
 from noemata.config.model import KeeperConfig
 from noemata.coordination.coordinator import CoordinationError
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 
 # Well inside the 10 seconds after which a silent member is dead, so that one bad Keeper node does not cost a lease.
 REPLY_SECONDS = 4.0

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from noemata.batching import Batcher
 from noemata.coordination.coordinator import RECORD_PREFIX, Entry
-from noemata.disk import keep_out_of_git, read_if_present, write_durably
-from noemata.errors import NoemataError
+from noemata.support.batching import Batcher
+from noemata.support.disk import keep_out_of_git, read_if_present, write_durably
+from noemata.support.errors import NoemataError
 
 # Holds what is not a workflow's record. A record's path starts with @frames.
 _VALUES = ".values/"

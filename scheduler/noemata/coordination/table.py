@@ -6,7 +6,7 @@ Through Keeper's client each row is a request, and thousands of them would queue
 from noemata.clickhouse.database import Database
 from noemata.clickhouse.reading import select_rows
 from noemata.coordination.keeper_map import table_name
-from noemata.quoting import literal, qualified
+from noemata.sql.quoting import literal, qualified
 
 
 async def select_values(connection: Database, database: str, namespace: str, prefix: str) -> dict[str, bytes]:

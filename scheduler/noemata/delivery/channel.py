@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from noemata.delivery.lane import Lane
-from noemata.events import Event
+from noemata.alerts.events import Event
+from noemata.delivery.send_queue import SendQueue
 
 
 class Channel:
@@ -26,7 +26,7 @@ class Channel:
 class TransitionChannel(Channel):
     """Sends each event once, and nothing else."""
 
-    def __init__(self, lane: Lane[Event]) -> None:
+    def __init__(self, lane: SendQueue[Event]) -> None:
         self._lane = lane
 
     def start(self) -> None:

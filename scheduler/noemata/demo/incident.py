@@ -4,15 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+from noemata.alerts.events import Event
 from noemata.clickhouse.database import Database
 from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.config.loading import CONFIG_NAME
 from noemata.config.model import WorkflowsConfig
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import backtest
-from noemata.events import Event
 from noemata.queries.runner import QueryRunner
-from noemata.times import HOUR, SECOND, Millis
+from noemata.support.errors import NoemataError
+from noemata.support.times import HOUR, SECOND, Millis
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ROOT, read_draft
 

@@ -5,7 +5,7 @@ from noemata.detectors.fields import Binder
 from noemata.detectors.sightings import Sighting, SightingDetector, SightingSpec
 from noemata.sql.scan import GroupKey
 from noemata.sql.view import View
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 
 class AppearsSpec(SightingSpec):

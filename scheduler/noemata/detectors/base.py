@@ -7,15 +7,15 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 import msgspec
 from pydantic import Field
 
+from noemata.alerts.events import Severity
 from noemata.detectors.fields import Binder, Model, Name, Names, Text, Where
-from noemata.errors import NoemataError
-from noemata.events import Severity
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
 from noemata.sql.render import MAX_RESULT_ROWS
 from noemata.sql.scan import GroupKey, Groups, Read, Scan
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import View
-from noemata.times import Millis
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 
 Memory = TypeVar("Memory")
 Verdict = Literal["ok", "no_data", "pending", "firing", "forgotten", "appeared", "changed"]

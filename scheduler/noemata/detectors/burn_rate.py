@@ -15,14 +15,14 @@ from typing import Annotated, Any, Self
 import msgspec
 from pydantic import Field, model_validator
 
+from noemata.alerts.events import Severity
 from noemata.detectors.base import Detector, DetectorSpec, Folded, Reading, as_number
 from noemata.detectors.fields import Binder, Expression, FieldError, Model, Span
 from noemata.detectors.sightings import Initialization
-from noemata.errors import NoemataError
-from noemata.events import Severity
 from noemata.sql.scan import GroupKey, Groups, Read, fingerprint
 from noemata.sql.view import View
-from noemata.times import DAY, HOUR, MINUTE, SECOND, Duration, Millis, format_duration
+from noemata.support.errors import NoemataError
+from noemata.support.times import DAY, HOUR, MINUTE, SECOND, Duration, Millis, format_duration
 
 BUCKETS_PER_WINDOW = 60
 # Each divides the next, so that merging buckets never splits one.

@@ -9,7 +9,7 @@ from noemata.detectors.fields import Binder, Span
 from noemata.detectors.sightings import Sighting, SightingDetector, SightingSpec
 from noemata.sql.scan import GroupKey
 from noemata.sql.view import View
-from noemata.times import SECOND, Millis, format_duration
+from noemata.support.times import SECOND, Millis, format_duration
 
 
 class DisappearsSpec(SightingSpec):

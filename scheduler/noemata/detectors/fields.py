@@ -12,7 +12,7 @@ from noemata.sql import snippets
 from noemata.sql.parameters import bind
 from noemata.sql.snippets import Snippet
 from noemata.sql.tokens import SqlError
-from noemata.times import Duration
+from noemata.support.times import Duration
 
 
 class Model(BaseModel):

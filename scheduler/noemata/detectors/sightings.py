@@ -12,7 +12,7 @@ from noemata.sql.render import milliseconds
 from noemata.sql.scan import GroupKey, Groups, Read, fingerprint
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import View
-from noemata.times import DAY, MAX_DURATION, MINUTE, SECOND, Duration, Millis, format_time
+from noemata.support.times import DAY, MAX_DURATION, MINUTE, SECOND, Duration, Millis, format_time
 
 
 class Initialization(Model):

@@ -11,7 +11,7 @@ from noemata.detectors.base import Detector, DetectorSpec, Folded, Reading, Verd
 from noemata.detectors.fields import Binder, Expression, Name, Span
 from noemata.sql.scan import GroupKey, Groups, Read
 from noemata.sql.view import View
-from noemata.times import Duration, Millis
+from noemata.support.times import Duration, Millis
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "above": operator.gt,

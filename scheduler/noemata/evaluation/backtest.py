@@ -4,18 +4,18 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from noemata.alerts.events import Event, Severity
 from noemata.clickhouse.database import UnreachableError
 from noemata.detectors.base import Verdict
 from noemata.detectors.threshold import Threshold
-from noemata.errors import NoemataError, UsageError
 from noemata.evaluation.evaluation import Evaluation, Trace
-from noemata.evaluation.reporter import group_of, storable
-from noemata.events import Event, Severity
+from noemata.evaluation.event_builder import group_of, storable
 from noemata.queries.ports import Queries, Usage
 from noemata.queries.prefetch import Prefetcher
 from noemata.queries.runner import QueryRunner
 from noemata.sql.scan import Scan
-from noemata.times import SECOND, Millis, format_time
+from noemata.support.errors import NoemataError, UsageError
+from noemata.support.times import SECOND, Millis, format_time
 from noemata.workspace.plan import DetectorStep, Plan
 from noemata.workspace.schedule import Every
 from noemata.workspace.workflow import Workflow
@@ -87,7 +87,7 @@ async def evaluate(
     evaluation = Evaluation(workflow, time_end=time_end, state=state, params=params, trace=result.trace)
     while True:
         try:
-            piece = await evaluation.advance(queries, nonce=f"rehearsal {time_end}", timeout=timeout)
+            piece = await evaluation.advance(queries, state_id=f"rehearsal {time_end}", timeout=timeout)
         except UsageError:
             raise
         except NoemataError as error:

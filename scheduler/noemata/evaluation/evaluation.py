@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import msgspec
 
+from noemata.alerts.events import Event
 from noemata.clickhouse.database import ExternalTable
 from noemata.detectors.base import Reading
-from noemata.errors import NoemataError
 from noemata.evaluation import tables
-from noemata.evaluation.reporter import Reporter
+from noemata.evaluation.event_builder import EventBuilder
 from noemata.evaluation.state import NO_MEMORY, State, StepState, decode_part, decode_state
-from noemata.events import Event
 from noemata.queries.ports import Caller, Queries, Rows, Usage
 from noemata.sql.render import read_sql, step_sql
 from noemata.sql.scan import Groups, Read, Scan
-from noemata.times import SECOND, Millis, format_duration, format_time
+from noemata.support.errors import NoemataError
+from noemata.support.times import SECOND, Millis, format_duration, format_time
 from noemata.workspace.plan import DetectorStep, EmitStep, PlannedStep, QueryStep, StateStep
 from noemata.workspace.workflow import Workflow
 
@@ -63,6 +63,20 @@ class Trace:
     step: PlannedStep | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What only a scheduler knows about an occurrence."""
+
+    # For how long occurrences were missed just before this one.
+    gap: Millis = 0
+    # When ClickHouse was down, as (start, end).
+    outages: Sequence[tuple[Millis, Millis]] = ()
+    external_labels: Mapping[str, str] = field(default_factory=dict)
+
+
+UNDISTURBED = Circumstances()
+
+
 class Evaluation:
     def __init__(
         self,
@@ -72,18 +86,20 @@ class Evaluation:
         state: bytes | None,
         params: Mapping[str, str] | None = None,
         trace: Trace | None = None,
+        circumstances: Circumstances = UNDISTURBED,
     ) -> None:
         self.usage = Usage()
+        self._circumstances = circumstances
         self._workflow, self._end, self._stored, self._given = workflow, time_end, state, params or {}
         self._trace = trace
         self._run: _Run | None = None
 
-    async def advance(self, queries: Queries, *, nonce: str, timeout: float) -> Slice:
-        """Runs steps until one yields or all are done. `nonce` names the state that is committed now."""
+    async def advance(self, queries: Queries, *, state_id: str, timeout: float) -> Slice:
+        """Runs steps until one yields or all are done. `state_id` names the state that is committed now."""
         self.usage = Usage()
         deadline = asyncio.get_running_loop().time() + timeout
         if self._run is None:
-            self._run = _Run(self._workflow, self._end, decode_state(self._stored), self._given, self._trace, nonce)
+            self._run = _Run(self._workflow, self._end, decode_state(self._stored), self._given, self._trace, state_id)
             self._stored = None
         return await self._run.advance(queries, Caller(self._workflow.ref, self._workflow.limits, deadline, self.usage))
 
@@ -97,15 +113,21 @@ class _Run:
     """What finished steps leave stays here until the last step is done. Only a batch's progress is committed before."""
 
     def __init__(
-        self, workflow: Workflow, end: Millis, state: State, given: Mapping[str, str], trace: Trace | None, nonce: str
+        self,
+        workflow: Workflow,
+        end: Millis,
+        state: State,
+        given: Mapping[str, str],
+        trace: Trace | None,
+        state_id: str,
     ) -> None:
         plan = workflow.plan_for(given)
         self._steps, self._end, self._trace = plan.steps, end, trace
         self._scope = msgspec.json.encode(given, order="sorted").decode() if given else ""
         self._committed = state
         self._finished = State({}, dict(state.tables))
-        self._reporter = Reporter(workflow, plan.params, given, end)
-        self._reporter.nonce = nonce if state.origin is None else state.origin
+        self._builder = EventBuilder(workflow, plan.params, given, end)
+        self._builder.state_id = state_id if state.origin is None else state.origin
         self._rows: dict[str, Rows] = {}
         self._position = 0
         # Of the step at that position: the seconds that its batches have taken, or None before the first.
@@ -119,13 +141,13 @@ class _Run:
             if step.freshness and self._worked is None:
                 await self._require_fresh(step, step.freshness)
             if not await self._perform(step):
-                self._committed.origin = self._reporter.nonce
+                self._committed.origin = self._builder.state_id
                 return Slice(False, self._committed.encode(), open_alerts=self._committed.open_alerts())
             self._position, self._worked = self._position + 1, None
         return self._finish()
 
     def _finish(self) -> Slice:
-        state, reporter = self._finished, self._reporter
+        state, builder = self._finished, self._builder
         removed: list[Event] = []
         for key, step in self._committed.steps.items():
             if key in state.steps:
@@ -134,16 +156,16 @@ class _Run:
                 state.steps[key] = step
             else:
                 # Its step is gone, renamed or grouped otherwise, and nothing else would ever resolve these.
-                removed += reporter.removals(step.alerts.values())
+                removed += builder.removals(step.alerts.values())
         if self._trace:
-            self._trace.template_errors = list(reporter.template_errors)
-        errors = [f"{field}: {message}" for field, message in reporter.template_errors]
+            self._trace.template_errors = list(builder.template_errors)
+        errors = [f"{field}: {message}" for field, message in builder.template_errors]
         # Removals go first: a step's successor may fire with the same labels.
-        return Slice(True, state.encode(), removed + reporter.events, state.open_alerts(), errors)
+        return Slice(True, state.encode(), removed + builder.events, state.open_alerts(), errors)
 
     async def _perform(self, step: PlannedStep) -> bool:
         """False when the step yields."""
-        first_event = len(self._reporter.events)
+        first_event = len(self._builder.events)
         match step:
             case DetectorStep():
                 if not await self._detect(step):
@@ -158,9 +180,9 @@ class _Run:
                 self._rows[step.name] = await self._carry(step)
             case EmitStep():
                 rows = self._rows[step.spec.source]
-                await _without_stalling(len(rows.values), lambda: self._reporter.emit(step, rows))
+                await _without_stalling(len(rows.values), lambda: self._builder.emit(step, rows))
                 if self._trace and self._trace.rehearse and not rows.values:
-                    self._reporter.rehearse(step, rows.names)
+                    self._builder.rehearse(step, rows.names)
                 self._keep_events(step, first_event, step.spec.key)
         return True
 
@@ -194,13 +216,13 @@ class _Run:
             self._committed.steps[key] = after
             return False
         if folded.readings is not None:
-            self._reporter.reconcile(step, after, folded.readings)
+            self._builder.reconcile(step, after, folded.readings)
         self._finished.steps[key] = after
         if self._trace:
             self._trace.seeded |= folded.readings is None
             self._trace.readings.append((step, folded.readings or []))
             if self._trace.rehearse:
-                self._reporter.rehearse(step, [*step.spec.group_by, *detector.detail_names], folded.readings or [])
+                self._builder.rehearse(step, [*step.spec.group_by, *detector.detail_names], folded.readings or [])
         return True
 
     async def _carry(self, step: StateStep) -> Rows:
@@ -240,4 +262,4 @@ class _Run:
 
     def _keep_events(self, step: PlannedStep, first: int, group: Sequence[str]) -> None:
         if any(step.name in later.inputs for later in self._steps):
-            self._rows[step.name] = tables.event_rows(self._reporter.events[first:], group)
+            self._rows[step.name] = tables.event_rows(self._builder.events[first:], group)

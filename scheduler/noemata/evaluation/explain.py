@@ -1,7 +1,7 @@
 """A workflow's SQL, for showing."""
 
 from noemata.sql.render import read_sql, step_sql
-from noemata.times import Millis
+from noemata.support.times import Millis
 from noemata.workspace.plan import DetectorStep, QueryStep
 from noemata.workspace.workflow import Workflow
 

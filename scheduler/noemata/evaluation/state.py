@@ -4,11 +4,10 @@ from typing import Any
 
 import msgspec
 
-from noemata.errors import NoemataError
-from noemata.events import Event, Reason
+from noemata.alerts.events import Event, resolution
 from noemata.queries.ports import Rows
-from noemata.sql.scan import fingerprint
-from noemata.times import Millis
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 
 HEADER = b"noemata-state 1\n"
 NO_MEMORY = msgspec.Raw(b"null")
@@ -33,7 +32,7 @@ class State(msgspec.Struct, omit_defaults=True):
     steps: dict[str, StepState] = {}
     # What `@expr/workflow_state` stored, by key.
     tables: dict[str, Rows] = {}
-    # While progress is unfinished, the nonce of the last state that a whole run left. Event ids come from that one,
+    # While progress is unfinished, the state_id of the last state that a whole run left. Event ids come from that one,
     # so that a finding which is repeated after a yield keeps its id.
     origin: str | None = None
 
@@ -63,18 +62,12 @@ def decode_part(decoder: msgspec.json.Decoder[Any], data: memoryview | msgspec.R
         raise UnknownStateFormatError(f"this release cannot read the workflow's state: {error}") from None
 
 
-def resolution(alert: Event, reason: Reason, *, nonce: str, at: Millis) -> Event:
-    """It repeats what the alert fired with, by which Alertmanager knows it."""
-    identity = fingerprint(alert.id, "resolved", nonce)
-    return msgspec.structs.replace(alert, id=identity, kind="resolved", time=at, reason=reason, value=None)
-
-
 def open_alerts(state: bytes) -> list[Event]:
     return decode_state(state).open_alerts()
 
 
-def removal_events(state: bytes, *, nonce: str, at: Millis) -> list[Event]:
-    return [resolution(alert, "removed", nonce=nonce, at=at) for alert in open_alerts(state)]
+def removal_events(state: bytes, *, state_id: str, at: Millis) -> list[Event]:
+    return [resolution(alert, "removed", state_id=state_id, at=at) for alert in open_alerts(state)]
 
 
 def describe_state(state: bytes) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from noemata.errors import NoemataError
-from noemata.events import Event
+from noemata.alerts.events import Event
 from noemata.queries.ports import Rows
-from noemata.quoting import identifier, literal
+from noemata.sql.quoting import identifier, literal
+from noemata.support.errors import NoemataError
 
 STORED_TABLE = "_stored"
 

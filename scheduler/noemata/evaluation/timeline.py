@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from noemata.chart import Bound, Point, Series
 from noemata.evaluation.backtest import Observation, Occurrence
-from noemata.times import Millis
+from noemata.evaluation.chart import Bound, Point, Series
+from noemata.support.times import Millis
 
 # Instances that are followed from their first value. Any later one is followed only once it fires.
 MAX_QUIET = 500

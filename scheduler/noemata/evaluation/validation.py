@@ -8,15 +8,15 @@ from pathlib import Path
 from noemata.clickhouse.database import LOGIN_REFUSED, ClickHouseError, UnreachableError
 from noemata.detectors.disappears import DisappearsSpec
 from noemata.detectors.threshold import Threshold
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import budget_of, evaluate
 from noemata.evaluation.evaluation import Trace
 from noemata.queries.ports import Caller, Usage
 from noemata.queries.runner import QueryRunner
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
 from noemata.sql.render import compile_sql
 from noemata.sql.snippets import expression
-from noemata.times import SECOND, Millis, format_duration
+from noemata.support.errors import NoemataError
+from noemata.support.times import SECOND, Millis, format_duration
 from noemata.workspace.catalog import Catalog, build_catalog
 from noemata.workspace.draft import ROOT, ignored_files, read_draft
 from noemata.workspace.frames import Frame

@@ -5,22 +5,22 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from typing import TypeVar
 
-from noemata import times
+from noemata.app.backends import Backends, open_backends
 from noemata.clickhouse.connect import data_database
 from noemata.clickhouse.database import Database, UnreachableError
 from noemata.config import Config
-from noemata.delivery.probe import probe
-from noemata.errors import NoemataError, SchemaOutdatedError
+from noemata.delivery.destinations.probe import probe
 from noemata.operating.findings import Finding, connection_fix, fault, self_explained
 from noemata.operating.sources import check_sources, select
 from noemata.queries.runner import QueryRunner
-from noemata.runtime.definitions import Listing
-from noemata.runtime.operations import WorkflowStatus
+from noemata.scheduling.definitions import Listing
+from noemata.scheduling.operations import WorkflowStatus
 from noemata.schema.inspection import inspect
 from noemata.schema.report import MissingGrantError
 from noemata.schema.tables import coordination_table, needed_tables
 from noemata.schema.upgrade import check_schema
-from noemata.wiring.storage import Backends, open_backends
+from noemata.support import times
+from noemata.support.errors import NoemataError, SchemaOutdatedError
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
 from noemata.workspace.workflow import Workflow

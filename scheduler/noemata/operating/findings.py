@@ -11,8 +11,8 @@ from noemata.clickhouse.database import (
     UnreachableError,
 )
 from noemata.config import Config
-from noemata.errors import NoemataError
-from noemata.quoting import readable
+from noemata.sql.quoting import readable
+from noemata.support.errors import NoemataError
 
 Status = Literal["ok", "warning", "fault", "skipped"]
 # READONLY and SETTING_CONSTRAINT_VIOLATION.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from noemata import times
-from noemata.errors import NoemataError
-from noemata.events import Event
-from noemata.runtime.operations import Operations, WorkflowStatus
+from noemata.alerts.events import Event
+from noemata.scheduling.operations import Operations, WorkflowStatus
+from noemata.support import times
+from noemata.support.errors import NoemataError
 
 UNHEALTHY = ("invalid", "failing", "overdue")
 

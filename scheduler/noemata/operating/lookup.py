@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from noemata.errors import UsageError
-from noemata.jsonfile import did_you_mean
-from noemata.runtime.definitions import Listing
-from noemata.runtime.refs import split_ref, split_scope
-from noemata.store.revisions import Revision
+from noemata.publishing.revisions import Revision
+from noemata.scheduling.definitions import Listing
+from noemata.state.refs import split_ref, split_scope
+from noemata.support.errors import UsageError
+from noemata.support.jsonfile import did_you_mean
 from noemata.telemetry.history import History
 from noemata.workspace.catalog import matching_refs
 from noemata.workspace.draft import ROOT

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from noemata.detectors.base import Reading
 from noemata.detectors.threshold import COMPARISONS, ThresholdSpec
 from noemata.evaluation.backtest import Observation, Occurrence
-from noemata.times import format_duration
+from noemata.support.times import format_duration
 
 _URGENCY = ("firing", "appeared", "changed", "pending", "no_data", "forgotten", "ok")
 

@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from noemata import times
 from noemata.clickhouse.database import UnreachableError
 from noemata.detectors.threshold import Threshold
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import Occurrence, budget_of, evaluate
+from noemata.publishing.revisions import Revisions
 from noemata.queries.runner import QueryRunner
-from noemata.runtime.definitions import Listing
-from noemata.runtime.refs import split_scope
-from noemata.store.revisions import Revisions
+from noemata.scheduling.definitions import Listing
+from noemata.state.refs import split_scope
+from noemata.support import times
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 from noemata.telemetry.history import Run
-from noemata.times import Millis
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.plan import DetectorStep
 from noemata.workspace.workflow import Workflow

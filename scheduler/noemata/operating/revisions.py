@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from noemata.store.revisions import Revision
-from noemata.times import format_time
+from noemata.publishing.revisions import Revision
+from noemata.support.times import format_time
 
 # A file that the operator published is one long line.
 EXCERPT_MARGIN = 80

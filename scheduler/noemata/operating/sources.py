@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from noemata import times
 from noemata.clickhouse.database import ACCESS_DENIED, UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHouseError
 from noemata.config import Config
-from noemata.errors import NoemataError
 from noemata.operating.findings import Finding
 from noemata.queries.ports import Caller, Rows, Usage
 from noemata.queries.runner import QueryRunner
-from noemata.quoting import readable
+from noemata.sql.quoting import readable
 from noemata.sql.render import step_sql
 from noemata.sql.snippets import query
 from noemata.sql.view import View
+from noemata.support import times
+from noemata.support.errors import NoemataError
 from noemata.workspace.workflow import Workflow
 
 CHECK = "data"

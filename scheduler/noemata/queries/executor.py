@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, Database, ExternalTable, Settings
 from noemata.config.model import WorkflowsConfig
 from noemata.detectors.base import too_many_groups
-from noemata.errors import NoemataError
 from noemata.queries import settings
 from noemata.queries.ports import Caller, Rows
 from noemata.queries.results import COLUMNS_FORMAT, ROWS_FORMAT, decode_groups, decode_rows
 from noemata.sql.render import MAX_RESULT_ROWS, read_sql, row_limit
 from noemata.sql.scan import Groups, Read
+from noemata.support.errors import NoemataError
 
 # TIMEOUT_EXCEEDED and TOO_SLOW.
 TIMED_OUT = frozenset({159, 160})

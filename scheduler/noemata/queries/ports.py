@@ -8,9 +8,9 @@ import msgspec
 
 from noemata.clickhouse.database import ExternalTable
 from noemata.config.model import Limits
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
 from noemata.sql.scan import Groups, Read
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 
 @dataclass(slots=True)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from noemata.clickhouse.database import ExternalTable, UnreachableError
 from noemata.detectors.base import too_many_groups
-from noemata.errors import NoemataError
 from noemata.queries.ports import Caller, Rows
 from noemata.queries.results import COLUMNS_FORMAT, decode_groups
 from noemata.queries.runner import QueryRunner
 from noemata.sql.render import windows_sql
 from noemata.sql.scan import Groups, Read, Scan
-from noemata.times import Millis
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 
 FIRST_WINDOWS = 32
 MAX_WINDOWS = 4096

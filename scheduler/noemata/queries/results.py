@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from noemata.errors import NoemataError
 from noemata.queries.ports import Rows
 from noemata.sql.scan import GroupKey, Groups
+from noemata.support.errors import NoemataError
 
 COLUMNS_FORMAT = "JSONCompactColumns"
 ROWS_FORMAT = "JSONCompactEachRowWithNamesAndTypes"

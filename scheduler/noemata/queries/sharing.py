@@ -10,7 +10,6 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from noemata.clickhouse.database import NO_SETTINGS, UnreachableError
-from noemata.errors import NoemataError
 from noemata.queries import settings
 from noemata.queries.executor import Executor, OutOfTimeError
 from noemata.queries.ports import Caller
@@ -18,6 +17,7 @@ from noemata.queries.results import COLUMNS_FORMAT, decode_groups
 from noemata.sql.equality import Choice
 from noemata.sql.render import MAX_RESULT_ROWS, shared_sql
 from noemata.sql.scan import Groups, Read, Scan
+from noemata.support.errors import NoemataError
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item")

@@ -5,14 +5,14 @@ from contextlib import suppress
 from noemata.clickhouse.database import ClickHouseError, Database
 from noemata.clickhouse.reading import lacks_grant
 from noemata.config import Config
-from noemata.errors import SchemaOutdatedError, SchemaRefusedError
-from noemata.quoting import readable
 from noemata.schema.inspection import inspect
 from noemata.schema.plan import plan_steps, record_difference, refuse_unusable
 from noemata.schema.record import SchemaRecord, read_record
 from noemata.schema.report import MissingGrantError
 from noemata.schema.tables import KEEPER_MAP, Table, needed_tables
+from noemata.sql.quoting import readable
 from noemata.store.remote import RemoteStore
+from noemata.support.errors import SchemaOutdatedError, SchemaRefusedError
 
 _REMEDY = "run `noemata schema upgrade`"
 

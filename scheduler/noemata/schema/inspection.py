@@ -7,8 +7,8 @@ import msgspec
 
 from noemata.clickhouse.database import Database, UnreachableError
 from noemata.clickhouse.reading import select_rows
-from noemata.quoting import literal
 from noemata.schema.tables import Table
+from noemata.sql.quoting import literal
 from noemata.store.areas import AREA_EXPRESSION
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from noemata.errors import SchemaRefusedError
-from noemata.quoting import readable
 from noemata.schema.inspection import FoundTable, Layout
 from noemata.schema.record import SchemaRecord
 from noemata.schema.report import NewerRecordError
 from noemata.schema.tables import KEEPER_MAP, TEXT_INDEX, Table
+from noemata.sql.quoting import readable
+from noemata.support.errors import SchemaRefusedError
 
 # Text indexes are experimental before this version. Search works without one.
 TEXT_INDEX_SINCE = (26, 2)

@@ -4,12 +4,13 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from noemata import __version__, times
+from noemata import __version__
 from noemata.clickhouse.database import UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHouseError
 from noemata.config.model import FileStoreConfig
-from noemata.errors import SchemaRefusedError
 from noemata.store.areas import AREAS_HASH
 from noemata.store.files import FileStore, read_current, replace
+from noemata.support import times
+from noemata.support.errors import SchemaRefusedError
 
 # Raise it with any change to a stored format: tables, records, payloads or revisions.
 SCHEMA_VERSION = 1

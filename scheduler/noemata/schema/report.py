@@ -6,8 +6,8 @@ from pydantic import BaseModel, field_validator
 
 from noemata.clickhouse.database import ACCESS_DENIED, LOGIN_REFUSED, ClickHouseError, UnreachableError
 from noemata.coordination.coordinator import CoordinationError
-from noemata.errors import NoemataError, SchemaRefusedError, UsageError
 from noemata.schema.record import SchemaRecord
+from noemata.support.errors import NoemataError, SchemaRefusedError, UsageError
 
 Outcome = Literal["matches", "needs_upgrade", "upgraded", "refused", "failed"]
 Reason = Literal[

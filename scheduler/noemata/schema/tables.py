@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from noemata.config import Config
 from noemata.coordination import keeper_map
-from noemata.quoting import identifier, literal, qualified
+from noemata.sql.quoting import identifier, literal, qualified
 from noemata.store.areas import AREA_EXPRESSION, Area
 from noemata.store.remote import BLOBS_TABLE, VERSIONS_TABLE
 

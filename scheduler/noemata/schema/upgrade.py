@@ -17,14 +17,14 @@ from noemata.coordination.claim import with_claim
 from noemata.coordination.connect import coordinator_for
 from noemata.coordination.coordinator import Coordinator
 from noemata.coordination.keeper import KeeperCoordinator
-from noemata.errors import SchemaRefusedError
-from noemata.quoting import literal, readable
 from noemata.schema.inspection import inspect
 from noemata.schema.plan import Step, plan_steps, record_difference, refuse_unusable
 from noemata.schema.record import SchemaRecord, read_record, write_record
 from noemata.schema.report import KeeperMismatchError, MissingGrantError, Report
 from noemata.schema.tables import Table, coordination_table, needed_tables
+from noemata.sql.quoting import literal, readable
 from noemata.store.remote import RemoteStore
+from noemata.support.errors import SchemaRefusedError
 
 log = logging.getLogger(__name__)
 

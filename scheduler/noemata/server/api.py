@@ -8,13 +8,13 @@ from typing import Any
 from aiohttp import web
 from pydantic import BaseModel
 
-from noemata.jsonfile import JsonFileError, parse_json
 from noemata.server import documents
 from noemata.server.guards import COOKIE, VISITOR, body_of, in_time, visitor_with
 from noemata.server.openapi import Operation, description_of
 from noemata.server.refusals import Model, RequestError, parsed
 from noemata.server.site import SITE, Visitor
 from noemata.server.viewer import Viewer
+from noemata.support.jsonfile import JsonFileError, parse_json
 
 PREFIX = "/api/v1"
 

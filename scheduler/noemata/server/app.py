@@ -11,13 +11,13 @@ from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from noemata.config import Config
-from noemata.errors import UsageError
 from noemata.queries.runner import QueryRunner
-from noemata.runtime.operations import Operations
+from noemata.scheduling.operations import Operations
 from noemata.server import api, pages
 from noemata.server.guards import MAX_REQUEST_BYTES, guard
 from noemata.server.refusals import RequestError
 from noemata.server.site import SITE, open_site
+from noemata.support.errors import UsageError
 from noemata.telemetry.metrics import CONTENT_TYPE, Metrics
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from noemata import times
+from noemata.alerts.events import Kind, Reason, Severity
 from noemata.detectors.base import Verdict
-from noemata.events import Kind, Reason, Severity
-from noemata.runs import Outcome, Trigger
-from noemata.runtime.operations import Health
+from noemata.scheduling.operations import Health
+from noemata.support import times
+from noemata.telemetry.runs import Outcome, Trigger
 
 MAX_PAGE = 1000
 Show = Literal["all", "firing", "unhealthy", "quiet", "disabled"]

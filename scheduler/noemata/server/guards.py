@@ -9,10 +9,10 @@ from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler, Middleware
 
-from noemata.errors import NoemataError, describe
 from noemata.server.login import is_loopback
 from noemata.server.refusals import RequestError
 from noemata.server.site import SITE, Site, Visitor
+from noemata.support.errors import NoemataError, describe
 
 log = logging.getLogger(__name__)
 

@@ -12,15 +12,15 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from noemata import times
-from noemata.chart import Bound, Series, draw_chart
-from noemata.errors import NoemataError
+from noemata.evaluation.chart import Bound, Series, draw_chart
 from noemata.server import documents
 from noemata.server.guards import COOKIE, VISITOR, body_of, in_time, visitor_with
 from noemata.server.refusals import Model, RequestError, parsed
 from noemata.server.rendering import link, render
 from noemata.server.site import SITE
 from noemata.server.viewer import Viewer
+from noemata.support import times
+from noemata.support.errors import NoemataError
 
 Part = TypeVar("Part")
 

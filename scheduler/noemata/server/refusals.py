@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from noemata.jsonfile import did_you_mean, field_path
+from noemata.support.jsonfile import did_you_mean, field_path
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -8,9 +8,10 @@ from urllib.parse import urlencode
 import jinja2
 from aiohttp import web
 
-from noemata import __version__, times
-from noemata.delivery.log_records import as_text
+from noemata import __version__
+from noemata.alerts.events import as_text
 from noemata.server.guards import VISITOR
+from noemata.support import times
 
 
 def link(page: str, **query: object) -> str:

@@ -4,16 +4,16 @@ import asyncio
 import math
 from dataclasses import replace
 
-from noemata import times
 from noemata.detectors.threshold import ThresholdSpec
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import backtest
 from noemata.evaluation.explain import workflow_sql
 from noemata.evaluation.timeline import Timeline
 from noemata.queries.runner import QueryRunner
 from noemata.server import documents
 from noemata.server.refusals import RequestError
-from noemata.times import Millis
+from noemata.support import times
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 from noemata.workspace.plan import DetectorStep
 from noemata.workspace.schedule import Cron, Every, Schedule
 from noemata.workspace.workflow import Workflow

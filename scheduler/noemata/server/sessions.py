@@ -8,13 +8,13 @@ from typing import Protocol
 import msgspec
 from cachetools import LRUCache
 
-from noemata import times
 from noemata.clickhouse.database import Database, Settings
 from noemata.config import Config
-from noemata.delivery.table import insert_rows
-from noemata.quoting import literal, qualified
+from noemata.delivery.destinations.table import insert_rows
 from noemata.schema.tables import SESSIONS_TABLE
-from noemata.times import Millis
+from noemata.sql.quoting import literal, qualified
+from noemata.support import times
+from noemata.support.times import Millis
 
 MAX_SESSIONS_IN_MEMORY = 10_000
 

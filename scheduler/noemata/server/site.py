@@ -9,17 +9,17 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from noemata.access import AccessRules
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.queries.runner import QueryRunner
-from noemata.runtime.definitions import Listing
-from noemata.runtime.operations import Operations
+from noemata.scheduling.definitions import Listing
+from noemata.scheduling.operations import Operations
 from noemata.server.documents import Credentials, Login
 from noemata.server.login import Logins
 from noemata.server.replays import Replays
 from noemata.server.sessions import Sessions
 from noemata.telemetry.history import open_history
+from noemata.workspace.access import AccessRules
 from noemata.workspace.draft import draft_stamp, read_draft
 
 log = logging.getLogger(__name__)

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from noemata.access import AccessRules, Rights
-from noemata.errors import NoemataError
+from noemata.alerts.events import Event
 from noemata.evaluation.state import describe_state
-from noemata.events import Event
-from noemata.runtime.operations import Health, NotRunnableError, UnknownWorkflowError, WorkflowStatus
-from noemata.runtime.refs import split_ref, split_scope
-from noemata.runtime.trigger import BusyError
+from noemata.scheduling.operations import Health, NotRunnableError, UnknownWorkflowError, WorkflowStatus
+from noemata.scheduling.trigger import BusyError
 from noemata.server import documents
 from noemata.server.documents import MAX_PAGE, Show
 from noemata.server.refusals import RequestError
 from noemata.server.replays import schedule_in_words, sql_of
 from noemata.server.site import Site, Visitor
+from noemata.state.refs import split_ref, split_scope
+from noemata.support.errors import NoemataError
+from noemata.workspace.access import AccessRules, Rights
 from noemata.workspace.draft import is_local
 
 log = logging.getLogger(__name__)

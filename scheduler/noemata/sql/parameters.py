@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 
-from noemata.jsonfile import did_you_mean
-from noemata.quoting import literal
+from noemata.sql.quoting import literal
 from noemata.sql.snippets import Snippet
 from noemata.sql.tokens import SqlError, Token, join, tokenize
+from noemata.support.jsonfile import did_you_mean
 
 # Stands for a value that only a run will give, so that the SQL around it can be checked before then.
 NOT_GIVEN = object()

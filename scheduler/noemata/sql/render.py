@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from noemata.quoting import identifier
 from noemata.sql.equality import Choice
+from noemata.sql.quoting import identifier
 from noemata.sql.scan import Read, Scan
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import SOURCE_ALIAS, View
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 MAX_RESULT_ROWS = 1_000_000
 

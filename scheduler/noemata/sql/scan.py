@@ -9,7 +9,7 @@ import msgspec
 from noemata.sql.equality import Equality, as_equality, conjuncts
 from noemata.sql.snippets import TIME_NAMES, Snippet
 from noemata.sql.view import View
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 # A group is known by its tuple as ClickHouse writes it in JSON, which is exact where a Python value may not be.
 GroupKey = str

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
-from noemata.quoting import literal
+from noemata.sql.quoting import literal
 
 Kind = Literal["word", "quoted", "string", "placeholder", "symbol"]
 

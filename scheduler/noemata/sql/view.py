@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
 from noemata.sql.snippets import Snippet, expression
-from noemata.times import MINUTE, Millis
+from noemata.support.times import MINUTE, Millis
 
 DEFAULT_TIMERANGE = 15 * MINUTE
 SOURCE_ALIAS = "_source"

@@ -4,7 +4,7 @@ import hashlib
 import re
 from enum import IntEnum
 
-from noemata.quoting import literal
+from noemata.sql.quoting import literal
 
 
 class Area(IntEnum):

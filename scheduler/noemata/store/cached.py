@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from cachetools import LRUCache
 
 from noemata.store.files import File, FileId, FileStore, FileVersion, content_hash
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 CONTENT_BUDGET = 32 << 20
 FILE_LIMIT = 4 << 20

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from noemata.errors import NoemataError
-from noemata.times import Millis
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
 
 
 class StoreError(NoemataError):

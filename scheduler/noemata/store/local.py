@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from noemata.disk import keep_out_of_git, read_if_present, write_durably
 from noemata.store.areas import STATE_GLOB, Area, area_of
 from noemata.store.files import File, FileId, FileVersion, StoreError, content_hash
-from noemata.times import SECOND, Millis
+from noemata.support.disk import keep_out_of_git, read_if_present, write_durably
+from noemata.support.times import SECOND, Millis
 
 _SHARED = ".shared"
 _Result = TypeVar("_Result")

@@ -9,10 +9,10 @@ import msgspec
 from noemata.clickhouse.database import Database, Settings, UnreachableError
 from noemata.clickhouse.reading import select_rows
 from noemata.config.model import FileStoreConfig
-from noemata.quoting import literal, qualified
+from noemata.sql.quoting import literal, qualified
 from noemata.store.areas import Area, area_of
 from noemata.store.files import File, FileId, FileVersion, content_hash
-from noemata.times import Millis
+from noemata.support.times import Millis
 
 VERSIONS_TABLE = "file_versions"
 BLOBS_TABLE = "file_blobs"

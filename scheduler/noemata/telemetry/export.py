@@ -22,12 +22,12 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.trace import NonRecordingSpan, SpanContext, StatusCode, TraceFlags, set_span_in_context
 
 from noemata import __version__
-from noemata.delivery.http import HttpClient
-from noemata.delivery.lane import Sink
-from noemata.delivery.log_records import SCOPE, SERVICE
-from noemata.delivery.otlp import NANOS_PER_MILLI, Signal, export
-from noemata.runs import RunRecord
+from noemata.delivery.destinations.http import HttpClient
+from noemata.delivery.destinations.log_records import SCOPE, SERVICE
+from noemata.delivery.destinations.otlp import NANOS_PER_MILLI, Signal, export
+from noemata.delivery.send_queue import Sink
 from noemata.telemetry.history_base import document_of
+from noemata.telemetry.runs import RunRecord
 
 RECORD_NAME = "noemata.workflow.run"
 SPAN_NAME = "workflow.run"

@@ -4,11 +4,11 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
-from noemata import times
 from noemata.config import Config
-from noemata.delivery.lane import Sink
-from noemata.runs import RunRecord
-from noemata.times import Millis
+from noemata.delivery.send_queue import Sink
+from noemata.support import times
+from noemata.support.times import Millis
+from noemata.telemetry.runs import RunRecord
 
 RECORD_FIELDS = tuple(field.name for field in dataclasses.fields(RunRecord))
 INSTANTS = frozenset({"occurrence", "window_start", "window_end", "started_at"})

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from noemata import times
 from noemata.config import Config
-from noemata.delivery.lane import UnavailableError
-from noemata.runs import RunRecord
+from noemata.delivery.send_queue import UnavailableError
+from noemata.support import times
+from noemata.support.times import Millis
 from noemata.telemetry.history_base import History, Run
-from noemata.times import Millis
+from noemata.telemetry.runs import RunRecord
 
 # A file's name holds the version of its format, and the time when it began.
 PREFIX = "runs-v1-"

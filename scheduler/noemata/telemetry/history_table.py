@@ -7,11 +7,11 @@ import msgspec
 
 from noemata.clickhouse.database import Database
 from noemata.config import Config
-from noemata.delivery.table import INSERT_SECONDS, insert_rows, retried
-from noemata.quoting import identifier, literal, qualified
-from noemata.runs import RunRecord
+from noemata.delivery.destinations.table import INSERT_SECONDS, insert_rows, retried
+from noemata.sql.quoting import identifier, literal, qualified
+from noemata.support.times import Millis
 from noemata.telemetry.history_base import INSTANTS, RECORD_FIELDS, History, Run, document_of
-from noemata.times import Millis
+from noemata.telemetry.runs import RunRecord
 
 TABLE = "workflow_runs"
 COLUMNS = ("namespace", "instance", *RECORD_FIELDS)

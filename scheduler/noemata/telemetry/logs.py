@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from noemata.config.delivery import TelemetryConfig
-from noemata.delivery.stdout import write_whole
-from noemata.times import SECOND, format_time
+from noemata.delivery.destinations.stdout import write_whole
+from noemata.support.times import SECOND, format_time
 
 STDERR = 2
 # Lines that may wait for a slow reader. Past it they are dropped, because a log must never hold up a run.

@@ -16,10 +16,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from noemata import __version__
-from noemata.delivery.lane import Tally
-from noemata.runs import RunRecord
+from noemata.delivery.send_queue import DeliveryStats
+from noemata.support.times import SECOND, Millis
+from noemata.telemetry.runs import RunRecord
 from noemata.telemetry.workflow_series import WorkflowSeries, exposition, label_of
-from noemata.times import SECOND, Millis
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 DURATION_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -31,7 +31,7 @@ class _Queues(Collector):
     def __init__(self, prefix: str, items: str) -> None:
         self._prefix = prefix
         self._items = items
-        self.tallies: dict[str, Tally] = {}
+        self.stats: dict[str, DeliveryStats] = {}
 
     def collect(self) -> Iterator[Metric]:
         prefix, items, labels = self._prefix, self._items, ["destination"]
@@ -41,12 +41,12 @@ class _Queues(Collector):
         attempts = CounterMetricFamily(f"{prefix}_failed_attempts", "Sends that will be tried again.", labels=labels)
         waiting = GaugeMetricFamily(f"{prefix}_waiting_{items}", f"The {items} that are not sent yet.", labels=labels)
         up = GaugeMetricFamily(f"{prefix}_up", "0 from a failed attempt until one that succeeds.", labels=labels)
-        for name, tally in list(self.tallies.items()):
+        for name, stats in list(self.stats.items()):
             for outcome in ("delivered", "failed", "dropped"):
-                ended.add_metric([name, outcome], getattr(tally, outcome))
-            attempts.add_metric([name], tally.failed_attempts)
-            waiting.add_metric([name], tally.waiting)
-            up.add_metric([name], tally.up)
+                ended.add_metric([name, outcome], getattr(stats, outcome))
+            attempts.add_metric([name], stats.failed_attempts)
+            waiting.add_metric([name], stats.waiting)
+            up.add_metric([name], stats.up)
         yield from (ended, attempts, waiting, up)
 
 
@@ -91,11 +91,11 @@ class Metrics:
             # A file's name may hold bytes that are not UTF-8, and one such label would fail the whole scrape.
             yield part.encode(errors="replace")
 
-    def delivery_tally(self, destination: str) -> Tally:
-        return self._deliveries.tallies.setdefault(destination, Tally())
+    def delivery_stats(self, destination: str) -> DeliveryStats:
+        return self._deliveries.stats.setdefault(destination, DeliveryStats())
 
-    def export_tally(self, destination: str) -> Tally:
-        return self._exports.tallies.setdefault(destination, Tally())
+    def export_stats(self, destination: str) -> DeliveryStats:
+        return self._exports.stats.setdefault(destination, DeliveryStats())
 
     def gain(self, ref: str) -> None:
         series = self._workflows.setdefault(ref, WorkflowSeries(label_of(ref)))

@@ -9,13 +9,13 @@ from typing import Self
 from noemata.clickhouse.database import Database
 from noemata.config import Config
 from noemata.config.delivery import QueueConfig
-from noemata.delivery.http import HttpClient
-from noemata.delivery.lane import Lane, Sink
-from noemata.errors import UsageError
-from noemata.runs import RunRecord
+from noemata.delivery.destinations.http import HttpClient
+from noemata.delivery.send_queue import SendQueue, Sink
+from noemata.support.errors import UsageError
+from noemata.support.times import Millis
 from noemata.telemetry.history import document_of, open_history
 from noemata.telemetry.metrics import Metrics, in_seconds
-from noemata.times import Millis
+from noemata.telemetry.runs import RunRecord
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Telemetry:
             except UsageError as error:
                 raise UsageError(f"telemetry: {error}") from None
             sinks |= otlp_sinks(endpoint, self._client, config.namespace, instance)
-        self._lanes = [Lane(name, sink, QUEUE, self.metrics.export_tally(name)) for name, sink in sinks.items()]
+        self._lanes = [SendQueue(name, sink, QUEUE, self.metrics.export_stats(name)) for name, sink in sinks.items()]
 
     async def __aenter__(self) -> Self:
         for lane in self._lanes:

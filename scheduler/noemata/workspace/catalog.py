@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from noemata.access import ACCESS_FILE, check_access_file
 from noemata.detectors.threshold import Threshold
-from noemata.errors import NoemataError, UsageError, describe
-from noemata.jsonfile import did_you_mean
 from noemata.sql.scan import fingerprint
+from noemata.support.errors import NoemataError, UsageError, describe
+from noemata.support.jsonfile import did_you_mean
+from noemata.workspace.access import ACCESS_FILE, check_access_file
 from noemata.workspace.definition_model import Definition
 from noemata.workspace.documents import Document, read_documents
 from noemata.workspace.draft import WORKFLOWS, shared_path

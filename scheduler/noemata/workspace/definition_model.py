@@ -14,8 +14,8 @@ from noemata.detectors.disappears import DisappearsSpec
 from noemata.detectors.fields import ColumnType, Model, Name, Names, Query, Span
 from noemata.detectors.threshold import ThresholdSpec
 from noemata.detectors.value_change import ValueChangeSpec
-from noemata.jsonfile import did_you_mean
-from noemata.times import SECOND, Duration
+from noemata.support.jsonfile import did_you_mean
+from noemata.support.times import SECOND, Duration
 from noemata.workspace.frame_model import PlainName
 from noemata.workspace.schedule import Cron, Every, Schedule, parse_cron
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from noemata.jsonfile import JsonFileError, parse_json
+from noemata.support.jsonfile import JsonFileError, parse_json
 from noemata.workspace.draft import FRAME, MAX_FILE_BYTES, ROOT, TEMPLATES, WORKFLOWS, is_local, shared_path
 from noemata.workspace.problems import InvalidError, Problem, invalid
 

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
-from noemata.access import ACCESS_FILE
-from noemata.errors import NoemataError
+from noemata.support.errors import NoemataError
+from noemata.workspace.access import ACCESS_FILE
 
 ROOT = "@frames"
 FRAME = ".frame.json"

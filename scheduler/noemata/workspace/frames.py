@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 
 from noemata.detectors.fields import Binder, FieldError
-from noemata.jsonfile import did_you_mean
-from noemata.quoting import identifier
 from noemata.sql.parameters import NOT_GIVEN, typed_literal
+from noemata.sql.quoting import identifier
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.tokens import SqlError
 from noemata.sql.view import View, source_column
+from noemata.support.jsonfile import did_you_mean
 from noemata.workspace.documents import Document
 from noemata.workspace.draft import FRAME
 from noemata.workspace.frame_model import FrameFile, Layer, Param, Parent, Table

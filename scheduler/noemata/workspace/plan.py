@@ -5,16 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from noemata.alerts.labels import label_name
+from noemata.config.delivery import RESERVED_LABELS
 from noemata.detectors.base import Detector, DetectorSpec, Presentation
 from noemata.detectors.fields import Binder, FieldError
-from noemata.jsonfile import did_you_mean
-from noemata.labels import RESERVED_LABELS, label_name
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
 from noemata.sql.scan import Scan, fingerprint
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.tokens import SqlError
 from noemata.sql.view import DEFAULT_TIMERANGE, View
-from noemata.times import Millis
+from noemata.support.jsonfile import did_you_mean
+from noemata.support.times import Millis
 from noemata.workspace.definition_model import EmitSpec, QuerySpec, StateSpec, Step
 from noemata.workspace.frames import Frame
 from noemata.workspace.problems import InvalidError, Problem

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from noemata.errors import NoemataError
-from noemata.jsonfile import did_you_mean, field_path
+from noemata.support.errors import NoemataError
+from noemata.support.jsonfile import did_you_mean, field_path
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
 Location = tuple[str | int, ...]

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from noemata.jsonfile import MAX_DEPTH
+from noemata.support.jsonfile import MAX_DEPTH
 from noemata.workspace.draft import MAX_FILE_BYTES, ROOT, belongs_to_draft, is_local
 from noemata.workspace.problems import Problem
 

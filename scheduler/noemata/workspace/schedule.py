@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from noemata.times import DAY, HOUR, MINUTE, SECOND, Millis, from_datetime, to_datetime
+from noemata.support.times import DAY, HOUR, MINUTE, SECOND, Millis, from_datetime, to_datetime
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",

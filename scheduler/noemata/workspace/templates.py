@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from noemata.detectors.fields import Argument
-from noemata.jsonfile import did_you_mean, field_path
+from noemata.support.jsonfile import did_you_mean, field_path
 from noemata.workspace.definition_model import Template
 from noemata.workspace.documents import Document
 from noemata.workspace.draft import TEMPLATES

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from noemata.config.model import Limits
-from noemata.errors import UsageError
-from noemata.jsonfile import did_you_mean
-from noemata.times import Millis
+from noemata.support.errors import UsageError
+from noemata.support.jsonfile import did_you_mean
+from noemata.support.times import Millis
 from noemata.workspace.plan import Plan
 from noemata.workspace.schedule import Schedule
 

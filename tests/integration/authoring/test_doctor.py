@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from noemata import times
+from noemata.app.backends import open_backends
 from noemata.coordination import keeper_link
-from noemata.runtime.chain import FORMAT, Chain, Record
-from noemata.wiring.storage import open_backends
+from noemata.state.store import FORMAT, Chain, Record
+from noemata.support import times
 from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, check, ref
 from tests.harness.processes import free_port

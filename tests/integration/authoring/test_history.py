@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from noemata import times
-from noemata.runs import RunRecord
+from noemata.support import times
+from noemata.support.times import MINUTE, format_time
 from noemata.telemetry.history import open_history
-from noemata.times import MINUTE, format_time
+from noemata.telemetry.runs import RunRecord
 
 FILE = "@frames/checks.workflows.json"
 REF = f"{FILE}#load"

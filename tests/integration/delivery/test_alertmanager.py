@@ -5,8 +5,8 @@ from datetime import datetime
 import aiohttp
 import pytest
 
-from noemata import times
-from noemata.delivery import lane, outbox
+from noemata.delivery import send_queue, sender
+from noemata.support import times
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.processes import eventually
 from tests.harness.receiver import Receiver
@@ -15,8 +15,8 @@ from tests.harness.samples import REF, delivering, firing, resolved
 
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
-    monkeypatch.setattr(lane, "MAX_BACKOFF_SECONDS", 0.1)
-    monkeypatch.setattr(outbox, "FLUSH_SECONDS", 0.1)
+    monkeypatch.setattr(send_queue, "MAX_BACKOFF_SECONDS", 0.1)
+    monkeypatch.setattr(sender, "FLUSH_SECONDS", 0.1)
 
 
 @pytest.fixture
@@ -148,9 +148,9 @@ async def test_a_retried_resend_never_reopens_a_resolved_alert(alertmanager):
         delivery.hold_open(REF, [event, witness])
         await shows(alertmanager, "checkout", "witness")
         forward, relay.answer = relay.answer, lambda _: 503
-        await eventually(lambda: not delivery.metrics.delivery_tally("alertmanager/resends").up, "a failed resend")
+        await eventually(lambda: not delivery.metrics.delivery_stats("alertmanager/resends").up, "a failed resend")
         delivery.emit([resolved(event)])
-        await eventually(lambda: not delivery.metrics.delivery_tally("alertmanager").up, "a failed transition")
+        await eventually(lambda: not delivery.metrics.delivery_stats("alertmanager").up, "a failed transition")
         relay.accepted.clear()
         relay.answer = forward
         requests = await relay.wait_for(8)

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
-from noemata import times
+from noemata.support import times
 from tests.harness.clickhouse import password_of
 from tests.harness.processes import eventually
 from tests.harness.shop import ERRORS, LATENCY, REFUNDS, REPORT, STOCK

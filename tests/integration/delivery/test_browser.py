@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from noemata.delivery.alerts import page_of
+from noemata.delivery.destinations.alert_format import page_of
 from tests.harness.browser import log_in, open_page
 from tests.harness.shop import ERRORS, MARKUP, STOCK
 

@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
-from noemata import times
 from noemata.clickhouse.server import ServerDatabase
 from noemata.schema.tables import needed_tables
+from noemata.support import times
 from noemata.telemetry import history_files
 from noemata.telemetry import telemetry as telemetry_module
 from noemata.telemetry.history import Run, open_history

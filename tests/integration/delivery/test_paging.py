@@ -2,7 +2,7 @@
 
 import asyncio
 
-from noemata.delivery.alerts import page_of
+from noemata.delivery.destinations.alert_format import page_of
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, FRAME, Levels, check, ref

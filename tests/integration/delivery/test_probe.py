@@ -3,7 +3,7 @@ from pydantic import TypeAdapter
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.delivery import Destination
 from noemata.config.model import ClickHouseConfig
-from noemata.delivery.probe import probe
+from noemata.delivery.destinations.probe import probe
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.receiver import Receiver
 

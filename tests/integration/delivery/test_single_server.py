@@ -5,13 +5,13 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
-from noemata import times
+from noemata.app.backends import open_backends
 from noemata.clickhouse.connect import data_database
 from noemata.queries.runner import QueryRunner
-from noemata.runtime.chain import Chain, Record
 from noemata.server.app import serving
+from noemata.state.store import Chain, Record
+from noemata.support import times
 from noemata.telemetry.metrics import Metrics
-from noemata.wiring.storage import open_backends
 from noemata.workspace.draft import is_local, read_draft
 from tests.harness.clickhouse import ClickHouse, password_of
 from tests.harness.processes import free_port

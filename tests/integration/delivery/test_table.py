@@ -5,7 +5,7 @@ import pytest
 from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config.model import ClickHouseConfig
-from noemata.delivery.table import TableSink
+from noemata.delivery.destinations.table import TableSink
 from tests.harness.processes import eventually
 from tests.harness.samples import delivering, firing
 
@@ -32,7 +32,7 @@ async def test_events_wait_for_their_table_and_follow_its_layout(clickhouse, dat
         for count, (name, layout) in enumerate(LAYOUTS.items(), 1):
             clickhouse.sql("DROP TABLE IF EXISTS `alert logs` SYNC", database)
             delivery.emit([event])
-            await eventually(lambda: not delivery.metrics.delivery_tally("clickhouse").up, "a failed attempt")
+            await eventually(lambda: not delivery.metrics.delivery_stats("clickhouse").up, "a failed attempt")
             clickhouse.sql(f"CREATE TABLE `alert logs` {layout}", database)
             await eventually(lambda count=count: delivery.count("clickhouse", "delivered") == count, "the insert")
 

@@ -5,7 +5,7 @@ import pytest
 
 from noemata.evaluation.evaluation import CatchUpError, Evaluation
 from noemata.evaluation.state import describe_state
-from noemata.times import MINUTE, parse_duration
+from noemata.support.times import MINUTE, parse_duration
 from tests.harness.workflows import at, brief, detector, slices, workflow_of
 
 TIER = {"long": "1h", "short": "5m", "burn": 6, "severity": "critical"}
@@ -119,11 +119,11 @@ async def test_catching_up_is_capped_over_slices_without_the_waiting(lab, monkey
     workflow = burn_rate(windows=[TIER], catch_up={"max_duration": "2500s"}, initialization={"max_source_range": "12m"})
     evaluation = Evaluation(workflow, time_end=at(0), state=None)
     for _ in range(3):
-        piece = await evaluation.advance(lab.runner, nonce="n", timeout=10_000)
+        piece = await evaluation.advance(lab.runner, state_id="n", timeout=10_000)
         assert (piece.done, piece.events) == (False, ())
         skipped += 100_000
     with pytest.raises(CatchUpError, match=r"catch_up\.max_duration"):
-        await evaluation.advance(lab.runner, nonce="n", timeout=10_000)
+        await evaluation.advance(lab.runner, state_id="n", timeout=10_000)
     pieces = await slices(workflow, lab.runner, 0, piece.state)
     assert (len(pieces), brief(pieces[-1].events)) == (2, [(0, "firing", "a")])
 

@@ -8,13 +8,13 @@ import pytest
 
 from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.config.model import WorkflowsConfig
-from noemata.errors import NoemataError
 from noemata.evaluation.evaluation import Evaluation
 from noemata.queries import executor
 from noemata.queries.ports import Caller, Usage
 from noemata.queries.results import COLUMNS_FORMAT
 from noemata.queries.runner import QueryRunner
 from noemata.sql import functions
+from noemata.support.errors import NoemataError
 from tests.harness.processes import eventually
 from tests.harness.workflows import REF, at, frame, query, threshold, workflow_of
 
@@ -69,7 +69,7 @@ async def test_every_table_function_has_been_judged(lab):
 async def test_a_query_past_its_budget_stops_in_clickhouse_too(lab):
     evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
     with pytest.raises(NoemataError, match="budget"):
-        await evaluation.advance(lab.runner, nonce="n", timeout=0.3)
+        await evaluation.advance(lab.runner, state_id="n", timeout=0.3)
     assert (evaluation.usage.queries, evaluation.usage.window_start) == (1, at(-1))
 
     async def stopped():
@@ -82,7 +82,7 @@ async def test_a_query_past_its_budget_stops_in_clickhouse_too(lab):
 async def test_closing_embedded_clickhouse_does_not_wait_for_an_abandoned_query(lab, tmp_path):
     other = EmbeddedDatabase(tmp_path / "clickhouse")
     evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
-    task = asyncio.create_task(evaluation.advance(QueryRunner(other, WorkflowsConfig()), nonce="n", timeout=3600))
+    task = asyncio.create_task(evaluation.advance(QueryRunner(other, WorkflowsConfig()), state_id="n", timeout=3600))
     await eventually(lambda: running(lab), "the query to start")
     task.cancel()
     await asyncio.wait([task])
@@ -92,7 +92,7 @@ async def test_closing_embedded_clickhouse_does_not_wait_for_an_abandoned_query(
 
 async def test_a_cancelled_run_stops_its_query_which_carries_its_ref(lab):
     evaluation = Evaluation(workflow_of(threshold(), ENDLESS, limits={"max_threads": 1}), time_end=at(0), state=None)
-    task = asyncio.create_task(evaluation.advance(lab.runner, nonce="n", timeout=3600))
+    task = asyncio.create_task(evaluation.advance(lab.runner, state_id="n", timeout=3600))
     await eventually(lambda: running(lab), "the query to start")
     task.cancel()
 

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from noemata.errors import NoemataError
 from noemata.evaluation.evaluation import Evaluation
 from noemata.evaluation.state import describe_state
-from noemata.times import MINUTE
+from noemata.support.errors import NoemataError
+from noemata.support.times import MINUTE
 from tests.harness.workflows import T0, at, brief, detector, emit, frame, query, slices, threshold, workflow_of
 
 KINDS = {"appears": {}, "disappears": {"after": "7m"}, "value_change": {"value": "Value"}}
@@ -177,11 +177,11 @@ async def test_finished_steps_wait_in_memory_while_a_later_one_yields(lab):
 
 async def test_each_slice_has_a_fresh_timeout(lab):
     evaluation = Evaluation(sighting("appears"), time_end=at(0), state=None)
-    await evaluation.advance(lab.runner, nonce="a", timeout=100)
-    await evaluation.advance(lab.runner, nonce="b", timeout=1000)
+    await evaluation.advance(lab.runner, state_id="a", timeout=100)
+    await evaluation.advance(lab.runner, state_id="b", timeout=1000)
     assert [round(settings["max_execution_time"], -2) for _, settings in lab.database.sent] == [100, 1000]
     with pytest.raises(NoemataError, match="budget"):
-        await evaluation.advance(lab.runner, nonce="c", timeout=0)
+        await evaluation.advance(lab.runner, state_id="c", timeout=0)
 
 
 async def test_a_finding_that_is_repeated_after_a_yield_keeps_its_id(lab):

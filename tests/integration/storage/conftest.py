@@ -1,7 +1,7 @@
 import pytest
 
+from noemata.app.backends import open_backends
 from noemata.schema.upgrade import upgrade_schema
-from noemata.wiring.storage import open_backends
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import pytest
 
 from noemata.coordination.keeper import KeeperCoordinator
 from noemata.coordination.local import LocalCoordinator
-from noemata.errors import NoemataError, SchemaOutdatedError
-from noemata.runtime.refs import record_key
 from noemata.schema.upgrade import upgrade_schema
+from noemata.state.refs import record_key
+from noemata.support.errors import NoemataError, SchemaOutdatedError
 from tests.harness.memory import MemoryCoordinator
 
 KEY = record_key("@frames/payments/checks.workflows.json#errors")

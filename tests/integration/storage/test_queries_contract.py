@@ -45,7 +45,7 @@ async def test_the_same_rows_give_the_same_events(queries, definition, expected)
     state, found = None, []
     for second in range(10):
         evaluation = Evaluation(workflow, time_end=START + second * 1000, state=state)
-        while not (result := await evaluation.advance(queries, nonce=str(second), timeout=60)).done:
+        while not (result := await evaluation.advance(queries, state_id=str(second), timeout=60)).done:
             pass
         state = result.state
         found += [(second, event.kind, event.group["Name"]) for event in result.events]

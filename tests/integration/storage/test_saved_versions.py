@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from noemata.app.backends import open_backends
 from noemata.clickhouse.connect import data_database
 from noemata.evaluation.backtest import evaluate
 from noemata.queries.runner import QueryRunner
 from noemata.schema.upgrade import upgrade_schema
+from noemata.support.times import SECOND
 from noemata.telemetry.history import open_history
-from noemata.times import SECOND
-from noemata.wiring.storage import open_backends
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
 

@@ -6,16 +6,16 @@ import shutil
 
 import pytest
 
+from noemata.app.backends import open_backends
 from noemata.clickhouse.server import ServerDatabase
 from noemata.coordination import liveness
 from noemata.coordination.connect import coordinator_for
-from noemata.errors import NoemataError, SchemaOutdatedError, SchemaRefusedError
 from noemata.schema.record import SchemaRecord, read_record, write_record
 from noemata.schema.report import KeeperMismatchError, MissingGrantError
 from noemata.schema.tables import needed_tables
 from noemata.schema.upgrade import CLAIM_KEY, Upgrader, check_schema, upgrade_schema
 from noemata.store.remote import RemoteStore
-from noemata.wiring.storage import open_backends
+from noemata.support.errors import NoemataError, SchemaOutdatedError, SchemaRefusedError
 from tests.harness.clickhouse import ClickHouse, password_of
 from tests.harness.processes import eventually
 from tests.harness.zookeeper import ZooKeeper

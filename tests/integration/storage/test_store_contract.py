@@ -4,19 +4,19 @@ import subprocess
 
 import pytest
 
-from noemata import times
+from noemata.app.backends import open_backends
 from noemata.clickhouse.database import UnreachableError
-from noemata.errors import NoemataError
+from noemata.publishing.revisions import Revisions
 from noemata.schema.gate import require_schema
 from noemata.schema.upgrade import upgrade_schema
+from noemata.state.payloads import PayloadMissingError, Payloads, Pointer
 from noemata.store.areas import AREA_EXPRESSION, area_of
 from noemata.store.cached import CachedStore
 from noemata.store.files import File, FileId, content_hash, read_current, replace
 from noemata.store.local import LocalStore
-from noemata.store.payloads import PayloadMissingError, Payloads, Pointer
 from noemata.store.remote import RemoteStore
-from noemata.store.revisions import Revisions
-from noemata.wiring.storage import open_backends
+from noemata.support import times
+from noemata.support.errors import NoemataError
 from tests.harness.memory import MemoryStore
 
 FOLDER = "@frames/pay'm\\ents ü/.shared/workflows/checks.workflows.json/errors"

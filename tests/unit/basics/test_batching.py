@@ -1,6 +1,6 @@
 import asyncio
 
-from noemata.batching import Batcher
+from noemata.support.batching import Batcher
 from tests.harness.virtual import on_virtual_time
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from noemata.times import HOUR, MAX_DURATION, format_duration, format_time, parse_duration, parse_time
+from noemata.support.times import HOUR, MAX_DURATION, format_duration, format_time, parse_duration, parse_time
 
 
 @pytest.mark.parametrize(("text", "millis"), [("500ms", 500), ("90s", 90_000), ("1h30m", 5_400_000), ("0m", 0)])

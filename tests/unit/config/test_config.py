@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 
 REMOTE = {"fs": "remote", "clickhouse": {"url": "http://127.0.0.1:1"}}
 

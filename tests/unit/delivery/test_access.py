@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from noemata.access import AccessRules, check_access_file
+from noemata.workspace.access import AccessRules, check_access_file
 
 FILES = {
     "@frames/pay/access.json": {"read": ["alice", "carol"], "trigger": ["alice"]},

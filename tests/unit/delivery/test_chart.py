@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from noemata.chart import LEFT, MAX_SERIES, PLOT_HEIGHT, RIGHT, TOP, WIDTH, Bound, Series, draw_chart
-from noemata.times import DAY, MINUTE
+from noemata.evaluation.chart import LEFT, MAX_SERIES, PLOT_HEIGHT, RIGHT, TOP, WIDTH, Bound, Series, draw_chart
+from noemata.support.times import DAY, MINUTE
 
 
 def drawn(series, bounds=(), end=10 * MINUTE):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from noemata.delivery.alerts import alert_of
-from noemata.delivery.ledger import Ledger
-from noemata.errors import UsageError
+from noemata.delivery.active_alerts import Ledger
+from noemata.delivery.destinations.alert_format import alert_of
 from noemata.server.login import MAX_FAILURES, WINDOW_SECONDS, FailureLimit
 from noemata.server.refusals import RequestError
-from noemata.times import format_time
+from noemata.support.errors import UsageError
+from noemata.support.times import format_time
 from tests.harness.samples import REF, firing, resolved
 
 

@@ -3,8 +3,8 @@ import logging
 import aiohttp
 import pytest
 
-from noemata.errors import UsageError
 from noemata.server.app import serving
+from noemata.support.errors import UsageError
 from noemata.telemetry.telemetry import Telemetry
 from tests.harness.metrics import Scrape
 from tests.harness.samples import REF, run_record

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from noemata.delivery import alertmanager
+from noemata.delivery.destinations import alertmanager
 from tests.harness.receiver import Receiver
 from tests.harness.samples import REF, delivering, firing
 

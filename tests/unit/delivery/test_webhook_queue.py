@@ -7,8 +7,8 @@ import hmac
 import pytest
 from aiohttp import web
 
-from noemata.delivery import outbox
-from noemata.errors import UsageError
+from noemata.delivery import sender
+from noemata.support.errors import UsageError
 from tests.harness.processes import PATIENCE, eventually
 from tests.harness.receiver import Receiver
 from tests.harness.samples import delivering, firing, resolved
@@ -41,7 +41,7 @@ async def test_a_request_is_signed_and_keeps_its_id_over_retries(monkeypatch, se
         assert (headers["webhook-id"], body) == (event.id, event.json())
         digest = hmac.digest(key, f"{event.id}.{headers['webhook-timestamp']}.".encode() + body, "sha256")
         assert headers["webhook-signature"] == "v1," + base64.b64encode(digest).decode()
-    assert delivery.metrics.delivery_tally("webhook").failed_attempts == 2
+    assert delivery.metrics.delivery_stats("webhook").failed_attempts == 2
 
 
 @pytest.mark.parametrize(("overflow", "kept"), [("drop_oldest", "089"), ("drop_newest", "012")])
@@ -115,7 +115,7 @@ async def test_retry_after_is_honoured():
 
 
 async def test_stopping_flushes(monkeypatch):
-    monkeypatch.setattr(outbox, "FLUSH_SECONDS", PATIENCE)
+    monkeypatch.setattr(sender, "FLUSH_SECONDS", PATIENCE)
     async with Receiver() as receiver, delivering(hook(receiver)) as delivery:
         delivery.emit([firing(str(number)) for number in range(20)])
     assert len(receiver.accepted) == 20
@@ -149,7 +149,7 @@ async def test_a_private_authority_is_trusted_only_where_it_is_given(tmp_path):
             async with delivering(hook(proxy, ca_file=authority.ca_file), hook(proxy, name="wary")) as delivery:
                 delivery.emit([firing()])
                 await receiver.wait_for(1)
-                await eventually(lambda: not delivery.metrics.delivery_tally("wary").up, "the refusal")
+                await eventually(lambda: not delivery.metrics.delivery_stats("wary").up, "the refusal")
     assert len(receiver.requests) == 1
 
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from noemata.managed.formats import Notes, Source, Verdict
-from noemata.times import MINUTE
+from noemata.publishing.formats import Notes, Source, Verdict
+from noemata.support.times import MINUTE
 from noemata_operator.children.naming import Key
+from noemata_operator.decisions.conflicts import Peer, namespace_rival, publishing_rival, retention_rival
 from noemata_operator.decisions.publishing import decide_publishing, workspace_obstacle
-from noemata_operator.decisions.rivals import Peer, namespace_rival, publishing_rival, retention_rival
-from noemata_operator.decisions.world import Access, Head, JobView, Lane
+from noemata_operator.decisions.world import Access, Head, JobSlot, JobView
 from noemata_operator.resources.status import Attempts, Release
 from tests.harness.model_cluster import ModelCluster, record_for, spec_of
 
@@ -93,12 +93,12 @@ def test_it_publishes_only_what_the_head_lacks():
     assert publishing(current, sources=()).job.start == "publish"
     assert publishing(Head("r1", None, Notes()), sources=()).job.start is None
     assert publishing(waiting=True).job.start is None
-    assert publishing(publish_lane=Lane(busy=True)).job.start is None
+    assert publishing(publish_lane=JobSlot(busy=True)).job.start is None
 
 
 def test_a_job_that_leaves_no_revision_is_retried_after_a_while():
     attempts = publishing().attempts
-    lane = Lane(JobView("uid", "publish", attempts.attempt, exit_code=1, message="no space left"))
+    lane = JobSlot(JobView("uid", "publish", attempts.attempt, exit_code=1, message="no space left"))
     failed = publishing(attempts=attempts, publish_lane=lane)
     assert (failed.job.start, failed.pending.stalled) == (None, False)
     assert "no space left" in failed.pending.message

@@ -1,10 +1,10 @@
 import pytest
 
-from noemata.times import MINUTE, parse_time
+from noemata.support.times import MINUTE, parse_time
 from noemata_operator.children.naming import COMPONENT, IMAGE, MODE
 from noemata_operator.decisions.conditions import lost_pod
 from noemata_operator.decisions.views import lane_view, pods_view, rollout_obstacle
-from noemata_operator.decisions.world import Lane, Pods
+from noemata_operator.decisions.world import JobSlot, Pods
 
 CREATED = "2026-03-01T10:00:00Z"
 NOW = parse_time(CREATED, relative_to=0)
@@ -48,7 +48,7 @@ def test_a_job_has_ended_when_its_own_container_has_although_a_sidecar_runs_on()
 
 
 def test_a_pod_whose_job_was_deleted_keeps_the_lane_busy():
-    assert lane_view("schema", None, [pod(state={"running": {"startedAt": CREATED}})], NOW) == Lane(busy=True)
+    assert lane_view("schema", None, [pod(state={"running": {"startedAt": CREATED}})], NOW) == JobSlot(busy=True)
 
 
 @pytest.mark.parametrize(
@@ -83,13 +83,13 @@ def test_a_job_that_will_give_no_result(the_job, pods, minutes, reason):
     ],
 )
 def test_which_images_may_still_run(the_deployment, pods, images):
-    assert pods_view(the_deployment, pods, None, Lane(), NOW).images == images
+    assert pods_view(the_deployment, pods, None, JobSlot(), NOW).images == images
 
 
 def test_only_a_repeated_exit_is_trouble_and_only_a_schema_exit_is_noted():
-    once = pods_view(None, [pod("scheduler", state=exited(3), restartCount=0)], None, Lane(), NOW)
+    once = pods_view(None, [pod("scheduler", state=exited(3), restartCount=0)], None, JobSlot(), NOW)
     assert (once.trouble, once.last_schema_exit) == (None, CREATED)
-    twice = pods_view(None, [pod("scheduler", lastState=exited(1), restartCount=1)], None, Lane(), NOW)
+    twice = pods_view(None, [pod("scheduler", lastState=exited(1), restartCount=1)], None, JobSlot(), NOW)
     assert (twice.trouble.reason, twice.last_schema_exit) == ("SchedulerCrashing", "")
 
 
@@ -103,7 +103,10 @@ def test_a_rollout_is_over_only_when_no_old_pod_is_left():
 def test_a_pod_is_overdue_only_past_its_grace_period():
     leaving = pod("scheduler")
     leaving["metadata"]["deletionTimestamp"] = CREATED
-    assert [pods_view(None, [leaving], None, Lane(), at).overdue for at in (NOW - MINUTE, NOW + MINUTE)] == [(), ("p",)]
+    assert [pods_view(None, [leaving], None, JobSlot(), at).overdue for at in (NOW - MINUTE, NOW + MINUTE)] == [
+        (),
+        ("p",),
+    ]
 
 
 def test_a_jobs_pod_on_a_lost_node_is_named_in_a_stall():

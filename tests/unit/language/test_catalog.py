@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from noemata.errors import NoemataError, UsageError
 from noemata.evaluation.validation import validate_draft, validate_resources
+from noemata.support.errors import NoemataError, UsageError
 from noemata.workspace.draft import MAX_FILE_BYTES, draft_stamp, is_local, read_draft
 from tests.harness.workflows import (
     FRAME,

@@ -1,8 +1,8 @@
 import pytest
 
-from noemata.errors import UsageError
 from noemata.evaluation.explain import workflow_sql
-from noemata.times import HOUR, MINUTE
+from noemata.support.errors import UsageError
+from noemata.support.times import HOUR, MINUTE
 from noemata.workspace.frames import MAX_FRAME_DEPTH
 from tests.harness.workflows import FRAME, T0, TABLE, WORKFLOWS, catalog_of, definition, detector, frame, threshold
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from noemata.times import DAY, HOUR, MINUTE, format_time, parse_time
+from noemata.support.times import DAY, HOUR, MINUTE, format_time, parse_time
 from noemata.workspace.schedule import Cron, Every
 from tests.harness.workflows import at
 

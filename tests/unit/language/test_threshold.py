@@ -5,15 +5,15 @@ import subprocess
 import pytest
 import yaml
 
-from noemata.errors import NoemataError
 from noemata.evaluation.state import UnknownStateFormatError, describe_state, open_alerts, removal_events
+from noemata.support.errors import NoemataError
 from tests.harness.workflows import Answers, at, brief, frame, slices, threshold, workflow_of
 
 GONE = "no rows"
 
 
-async def occurrence(workflow, rows, minute, state=None, nonce=None):
-    [piece] = await slices(workflow, Answers(rows), minute, state, nonce or f"n{minute}")
+async def occurrence(workflow, rows, minute, state=None, state_id=None):
+    [piece] = await slices(workflow, Answers(rows), minute, state, state_id or f"n{minute}")
     return piece
 
 
@@ -101,8 +101,8 @@ async def test_a_failing_template_is_reported_and_the_event_goes_out():
 async def test_an_id_depends_on_the_starting_state_and_not_on_the_time():
     workflow = workflow_of(threshold(group_by="Name"))
     first, again, later = [
-        (await occurrence(workflow, {"a": value, "b": 9}, minute, nonce=nonce)).events
-        for value, minute, nonce in ((9, 0, "x"), (8, 1, "x"), (9, 0, "y"))
+        (await occurrence(workflow, {"a": value, "b": 9}, minute, state_id=state_id)).events
+        for value, minute, state_id in ((9, 0, "x"), (8, 1, "x"), (9, 0, "y"))
     ]
     assert [event.id for event in first] == [event.id for event in again]
     assert len({event.id for event in first + later}) == 4
@@ -164,7 +164,7 @@ async def test_a_value_that_is_no_number_fails_the_run():
 async def test_state_tells_its_alerts_without_a_definition():
     [piece] = await pieces_of([9])
     assert open_alerts(piece.state) == piece.events
-    [event] = removal_events(piece.state, nonce="x", at=at(5))
+    [event] = removal_events(piece.state, state_id="x", at=at(5))
     assert (event.kind, event.reason, event.time, event.group) == ("resolved", "removed", at(5), {"Name": "a"})
     assert describe_state(piece.state)["steps"]["@detector/threshold(Name)"]["memory"] == {'["a"]': [at(0), True, None]}
 

@@ -5,8 +5,8 @@ import random
 from collections import Counter, defaultdict
 
 from noemata.evaluation.state import open_alerts
-from noemata.runtime.refs import ref_of_key, state_folder
-from noemata.store.payloads import Pointer
+from noemata.state.payloads import Pointer
+from noemata.state.refs import ref_of_key, state_folder
 from tests.harness.cluster import REFUSED, START, Cluster, Fate
 from tests.harness.levels import ref
 from tests.harness.memory import MemoryCoordinator

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from noemata.runtime.lease import Lease
+from noemata.state.lease import Lease
 from tests.unit.simulation.chaos import play
 
 SEEDS = range(int(os.environ.get("SEEDS", "40")))

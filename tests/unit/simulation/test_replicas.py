@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from noemata.store.revisions import HEAD_PATH
+from noemata.publishing.revisions import HEAD_PATH
 from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
 from tests.harness.source import threshold

@@ -1,6 +1,6 @@
 """What runs when."""
 
-from noemata.times import HOUR, MINUTE
+from noemata.support.times import HOUR, MINUTE
 from tests.harness.cluster import START
 from tests.harness.levels import FILE, ref
 from tests.harness.source import FRAME, threshold

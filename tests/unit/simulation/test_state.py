@@ -5,11 +5,11 @@ import json
 import pytest
 
 from noemata.coordination.coordinator import Entry
-from noemata.errors import UsageError
-from noemata.runtime.operations import NotRunnableError
-from noemata.runtime.refs import record_key, state_folder
-from noemata.runtime.trigger import BusyError
+from noemata.scheduling.operations import NotRunnableError
+from noemata.scheduling.trigger import BusyError
+from noemata.state.refs import record_key, state_folder
 from noemata.store.files import File, content_hash
+from noemata.support.errors import UsageError
 from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
 from tests.harness.source import threshold

@@ -11,9 +11,9 @@ from typing import Any
 
 from noemata.config import Config, load_config
 from noemata.config.loading import ENV_PREFIX, config_from
-from noemata.disk import write_durably
-from noemata.errors import UsageError
-from noemata.jsonfile import JsonFileError, parse_json
+from noemata.support.disk import write_durably
+from noemata.support.errors import UsageError
+from noemata.support.jsonfile import JsonFileError, parse_json
 
 SECRETS = ("clickhouse.password", "clickhouse.admin_password", "keeper.identity")
 

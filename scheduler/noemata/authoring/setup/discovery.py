@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from noemata.app.backends import open_backends
 from noemata.authoring.setup.starters import STARTER_TABLES
 from noemata.clickhouse.connect import data_database
 from noemata.clickhouse.database import (
@@ -17,10 +18,9 @@ from noemata.clickhouse.database import (
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.operating.doctor import has_keeper_table
-from noemata.quoting import literal
+from noemata.publishing.revisions import Revisions
 from noemata.schema.record import SchemaRecord, read_record
-from noemata.store.revisions import Revisions
-from noemata.wiring.storage import open_backends
+from noemata.sql.quoting import literal
 
 PATIENCE_SECONDS = 20
 

@@ -7,12 +7,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from noemata.access import ACCESS_FILE
 from noemata.authoring.testing.model import TestsFile
 from noemata.config import Config
 from noemata.config.loading import CONFIG_NAME
-from noemata.disk import read_if_present, write_durably
-from noemata.times import DURATION_PATTERN, format_duration
+from noemata.support.disk import read_if_present, write_durably
+from noemata.support.times import DURATION_PATTERN, format_duration
+from noemata.workspace.access import ACCESS_FILE
 from noemata.workspace.definition_model import TemplatesFile, WorkflowsFile
 from noemata.workspace.draft import FRAME, TEMPLATES, TESTS, WORKFLOWS
 from noemata.workspace.frame_model import FrameFile

@@ -13,8 +13,8 @@ from noemata.authoring.setup.questions import Asker, Question
 from noemata.authoring.setup.starters import STARTER_TABLES
 from noemata.clickhouse.database import LOGIN_REFUSED, ClickHouseError
 from noemata.config import Config
-from noemata.errors import NoemataError, UsageError
 from noemata.operating.findings import connection_fix
+from noemata.support.errors import NoemataError, UsageError
 from noemata.workspace.draft import read_draft
 
 MAX_TRIES = 3

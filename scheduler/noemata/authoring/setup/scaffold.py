@@ -5,17 +5,17 @@ import importlib.util
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 
+from noemata.app.backends import open_backends
 from noemata.authoring.setup.config_file import SECRETS, ConfigFile, variable_of
 from noemata.authoring.setup.editor import schema_reference, write_editor_files
 from noemata.authoring.setup.interview import Interview, Outcome
 from noemata.authoring.setup.questions import Asker
 from noemata.authoring.setup.starters import write_starters
 from noemata.config import Config
-from noemata.disk import read_if_present
-from noemata.errors import NoemataError, UsageError
 from noemata.schema.tables import needed_tables
 from noemata.schema.upgrade import upgrade_schema
-from noemata.wiring.storage import open_backends
+from noemata.support.disk import read_if_present
+from noemata.support.errors import NoemataError, UsageError
 from noemata.workspace.draft import ROOT, read_draft
 
 # State, revisions, one's own overrides, and where people keep the variables that hold passwords.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from noemata.authoring.setup.editor import schema_reference
 from noemata.demo.incident import EXAMPLES
-from noemata.disk import write_durably
+from noemata.support.disk import write_durably
 from noemata.workspace.draft import ROOT
 
 STARTER_TABLES = {

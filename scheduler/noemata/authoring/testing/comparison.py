@@ -7,7 +7,7 @@ from typing import Any
 
 from noemata.authoring.testing.model import Expected
 from noemata.evaluation.backtest import Occurrence
-from noemata.times import Millis, format_duration
+from noemata.support.times import Millis, format_duration
 
 # An event, in the words of a tests file. `at` is an offset from the test's start.
 Described = dict[str, Any]

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, PlainValidator, model_validator
 
-from noemata import times
+from noemata.alerts.events import Kind, Reason, Severity
 from noemata.detectors.fields import Model, Name, Names, Span
-from noemata.events import Kind, Reason, Severity
-from noemata.jsonfile import did_you_mean
 from noemata.sql.tokens import join, tokenize
-from noemata.times import Millis
+from noemata.support import times
+from noemata.support.jsonfile import did_you_mean
+from noemata.support.times import Millis
 
 MAX_ROWS = 1_000_000
 # Pairing them with events recurses once for each.

@@ -15,11 +15,11 @@ from noemata.authoring.testing.tables import Arrival
 from noemata.clickhouse.database import NO_SETTINGS, UNKNOWN_TABLE, ClickHouseError, ExternalTable, Settings
 from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.config import Config
-from noemata.errors import UsageError
 from noemata.evaluation.backtest import Occurrence, budget_of, evaluate
 from noemata.operating.reasons import explained
 from noemata.queries.runner import QueryRunner
-from noemata.quoting import identifier
+from noemata.sql.quoting import identifier
+from noemata.support.errors import UsageError
 from noemata.workspace.problems import InvalidError, Problem, invalid
 
 UNKNOWN_IDENTIFIER = 47

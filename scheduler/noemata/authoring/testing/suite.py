@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from noemata import times
 from noemata.authoring.testing.model import Case, TestsFile
 from noemata.authoring.testing.tables import Arrival, RowMaker, Shape, check_row, shape_of
 from noemata.detectors.fields import FieldError
-from noemata.errors import NoemataError, UsageError
-from noemata.times import Millis
+from noemata.support import times
+from noemata.support.errors import NoemataError, UsageError
+from noemata.support.times import Millis
 from noemata.workspace.catalog import Catalog
 from noemata.workspace.documents import parse_document
 from noemata.workspace.draft import TESTS, WORKFLOWS

@@ -10,9 +10,9 @@ import msgspec
 from noemata.authoring.testing.model import MAX_ROWS, Row, Table
 from noemata.demo.incident import EXAMPLES
 from noemata.detectors.fields import FieldError
-from noemata.jsonfile import did_you_mean
-from noemata.quoting import identifier
-from noemata.times import Millis, format_time
+from noemata.sql.quoting import identifier
+from noemata.support.jsonfile import did_you_mean
+from noemata.support.times import Millis, format_time
 
 MAX_BYTES = 256 * 1024 * 1024
 

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from noemata import times
 from noemata.authoring.backtest_page import backtest_page
 from noemata.authoring.backtest_summary import Summary
 from noemata.cli.backtesting import progress, timeline_lines
@@ -24,9 +23,10 @@ from noemata.cli.evaluating import (
 )
 from noemata.cli.reporting import save_report
 from noemata.clickhouse.database import ClickHouseError
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import Occurrence, count_occurrences
 from noemata.evaluation.backtest import backtest as replay
+from noemata.support import times
+from noemata.support.errors import NoemataError
 
 app = typer.Typer(add_completion=False)
 

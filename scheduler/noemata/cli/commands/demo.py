@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from noemata import times
+from noemata.alerts.events import Event
 from noemata.cli.common import Output, OutputOption, print_json
 from noemata.cli.evaluating import counted, print_note
 from noemata.demo.incident import REPLAYED, create_workspace, replay
-from noemata.errors import UsageError
-from noemata.events import Event
+from noemata.support import times
+from noemata.support.errors import UsageError
 
 app = typer.Typer(add_completion=False)
 

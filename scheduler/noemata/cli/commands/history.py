@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from noemata import times
+from noemata.app.backends import open_backends
 from noemata.cli.common import Output, OutputOption, config_of, print_json, time_option
 from noemata.cli.evaluating import (
     ParamOption,
@@ -21,12 +21,12 @@ from noemata.cli.evaluating import (
 )
 from noemata.cli.listing import one_line, print_columns
 from noemata.config import Config
-from noemata.errors import NoemataError, UsageError
 from noemata.operating.lookup import recorded_ref
 from noemata.operating.reasons import explained
 from noemata.operating.reevaluation import RUNS_TO_READ, Reevaluation, Reevaluator
+from noemata.support import times
+from noemata.support.errors import NoemataError, UsageError
 from noemata.telemetry.history import Run, document_of, open_history
-from noemata.wiring.storage import open_backends
 
 app = typer.Typer(add_completion=False)
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from noemata.access import ACCESS_FILE
 from noemata.cli.common import config_path, printable
-from noemata.errors import NoemataError
-from noemata.managed.manifest import CLIENT_SIDE_BYTES, as_yaml, kubernetes_name, size_of, workspace_resource
+from noemata.publishing.manifest import CLIENT_SIDE_BYTES, as_yaml, kubernetes_name, size_of, workspace_resource
+from noemata.support.errors import NoemataError
+from noemata.workspace.access import ACCESS_FILE
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ROOT, is_local, read_draft
 

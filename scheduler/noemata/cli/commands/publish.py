@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_store
 from noemata.cli.common import Output, OutputOption, config_of, print_json, printable
 from noemata.config import Config
-from noemata.errors import NoemataError
-from noemata.store.revisions import Revision, Revisions
-from noemata.wiring import open_store
+from noemata.publishing.revisions import Revision, Revisions
+from noemata.support.errors import NoemataError
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import is_local, read_draft
 

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_store
 from noemata.cli.common import config_of
 from noemata.config import Config
-from noemata.errors import NoemataError, UsageError
-from noemata.managed.formats import Bundle
-from noemata.managed.publishing import publish_bundle
-from noemata.store.revisions import Revision
-from noemata.wiring import open_store
+from noemata.publishing.formats import Bundle
+from noemata.publishing.revisions import Revision
+from noemata.publishing.workspaces import publish_bundle
+from noemata.support.errors import NoemataError, UsageError
 
 app = typer.Typer(add_completion=False)
 

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_store
 from noemata.cli.common import Output, OutputOption, config_of, print_json
 from noemata.cli.evaluating import print_note
 from noemata.cli.listing import print_columns
 from noemata.config import Config
 from noemata.operating.revisions import Entry, entries
-from noemata.store.revisions import Revisions
-from noemata.times import SECOND, format_time
-from noemata.wiring import open_store
+from noemata.publishing.revisions import Revisions
+from noemata.support.times import SECOND, format_time
 
 app = typer.Typer(add_completion=False)
 

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_store
 from noemata.cli.common import Output, OutputOption, config_of, print_json
 from noemata.cli.evaluating import print_note
 from noemata.cli.listing import one_line
 from noemata.config import Config
 from noemata.operating.lookup import revision_named
 from noemata.operating.revisions import Changes
-from noemata.store.revisions import Revision, Revisions
-from noemata.wiring import open_store
+from noemata.publishing.revisions import Revision, Revisions
 from noemata.workspace.catalog import build_catalog
 
 app = typer.Typer(add_completion=False)

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from noemata import times
 from noemata.cli.common import Output, OutputOption, config_of, print_json, printable, time_option
 from noemata.cli.evaluating import (
     ParamOption,
@@ -21,9 +20,10 @@ from noemata.cli.evaluating import (
     show_group,
     show_value,
 )
-from noemata.errors import NoemataError
 from noemata.evaluation.backtest import Occurrence, budget_of, evaluate
 from noemata.evaluation.evaluation import Trace
+from noemata.support import times
+from noemata.support.errors import NoemataError
 
 app = typer.Typer(add_completion=False)
 

@@ -7,10 +7,10 @@ import typer
 
 from noemata.cli.common import Output, OutputOption, config_of, print_json, printable
 from noemata.config import Config
-from noemata.errors import NoemataError, SchemaOutdatedError, UsageError
 from noemata.schema.record import SchemaRecord
 from noemata.schema.report import Report
 from noemata.schema.upgrade import check_schema, upgrade_schema
+from noemata.support.errors import NoemataError, SchemaOutdatedError, UsageError
 from noemata.telemetry.logs import configure_logging
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Check or upgrade the deployment's tables.")

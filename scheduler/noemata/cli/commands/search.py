@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_store
 from noemata.cli.common import Output, OutputOption, config_of, print_json
 from noemata.cli.evaluating import counted, print_note
 from noemata.cli.listing import one_line
 from noemata.config import Config
-from noemata.errors import NoemataError, UsageError
 from noemata.operating.lookup import revision_named
 from noemata.operating.revisions import hits
-from noemata.store.revisions import Revisions
-from noemata.wiring import open_store
+from noemata.publishing.revisions import Revisions
+from noemata.support.errors import NoemataError, UsageError
 
 app = typer.Typer(add_completion=False)
 

@@ -2,7 +2,7 @@ import asyncio
 
 import typer
 
-from noemata.cli import serving
+from noemata.app import serving
 from noemata.cli.common import config_of
 from noemata.telemetry.logs import configure_logging
 

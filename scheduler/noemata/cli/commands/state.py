@@ -7,15 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+from noemata.app.backends import open_operations
 from noemata.cli.common import Output, OutputOption, config_of, print_json, printable
 from noemata.cli.evaluating import RefArgument, counted
 from noemata.cli.listing import one_line
 from noemata.config import Config
 from noemata.evaluation.state import describe_state
 from noemata.operating.lookup import deployed_ref
-from noemata.runtime.operations import Operations, WorkflowStatus
-from noemata.times import format_time
-from noemata.wiring import open_operations
+from noemata.scheduling.operations import Operations, WorkflowStatus
+from noemata.support.times import format_time
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Show or reset what a workflow remembers.")
 

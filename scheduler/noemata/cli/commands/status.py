@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from noemata.app.backends import open_operations
 from noemata.cli.common import Output, OutputOption, config_of, print_json
 from noemata.cli.evaluating import counted, event_line, print_note
 from noemata.cli.listing import from_now, one_line, print_columns
 from noemata.config import Config
 from noemata.operating.health import UNHEALTHY, Standing, standings
-from noemata.store.revisions import Revision
-from noemata.wiring import open_operations
+from noemata.publishing.revisions import Revision
 
 app = typer.Typer(add_completion=False)
 

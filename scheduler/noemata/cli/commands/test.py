@@ -16,7 +16,7 @@ from noemata.cli.evaluating import print_note
 from noemata.cli.listing import one_line
 from noemata.cli.reporting import GithubOption, JunitOption, offline_config, print_annotations, save_report
 from noemata.config import Config
-from noemata.errors import UsageError
+from noemata.support.errors import UsageError
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ROOT, TESTS, ignored_files, read_draft, read_tests
 

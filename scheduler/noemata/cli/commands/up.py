@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from noemata.cli import serving
+from noemata.app import serving
 from noemata.cli.common import config_of
 from noemata.schema.upgrade import is_initialized, upgrade_schema
 from noemata.telemetry.logs import configure_logging

@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
-from noemata import times
 from noemata.authoring.ci import Annotator, junit_xml, validation_results
 from noemata.authoring.testing.suite import suite_problems
 from noemata.cli.common import Output, OutputOption, config_of, print_json, time_option
 from noemata.cli.evaluating import counted, open_runner, print_note
 from noemata.cli.listing import one_line
 from noemata.cli.reporting import GithubOption, JunitOption, offline_config, print_annotations, save_report
-from noemata.errors import UsageError
 from noemata.evaluation.validation import validate_draft, validate_online, validate_resources
+from noemata.support import times
+from noemata.support.errors import UsageError
 from noemata.workspace.draft import MAX_FILE_BYTES, read_tests
 
 app = typer.Typer(add_completion=False)

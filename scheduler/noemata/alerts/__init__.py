@@ -1,0 +1,1 @@
+"""What an alert is: its identity, its life cycle and its events."""

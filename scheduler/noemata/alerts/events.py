@@ -1,0 +1,49 @@
+"""What a workflow found. Events are also stored inside state payloads, so their fields are a stored format."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from noemata.sql.scan import fingerprint
+from noemata.support.times import Millis, format_time
+
+Kind = Literal["firing", "resolved", "appeared", "changed", "record"]
+Severity = Literal["info", "warning", "critical"]
+Reason = Literal["recovered", "no_data", "forgotten", "removed"]
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    workflow: str
+    # The `alertname`. A resolved event repeats the name, severity, group and labels that its alert fired with.
+    name: str
+    title: str
+    kind: Kind
+    time: Millis
+    severity: Severity
+    group: dict[str, Any]
+    since: Millis | None = None
+    value: Any = None
+    previous: Any = None
+    reason: Reason | None = None
+    summary: str | None = None
+    labels: dict[str, str] = {}
+    attributes: dict[str, str] = {}
+
+    def document(self) -> dict[str, Any]:
+        """The public form, as stdout and webhooks carry it."""
+        since = None if self.since is None else format_time(self.since)
+        return {**msgspec.structs.asdict(self), "time": format_time(self.time), "since": since}
+
+    def json(self) -> bytes:
+        return msgspec.json.encode(self.document())
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def resolution(alert: Event, reason: Reason, *, state_id: str, at: Millis) -> Event:
+    """It repeats what the alert fired with, by which Alertmanager knows it."""
+    event_id = fingerprint(alert.id, "resolved", state_id)
+    return msgspec.structs.replace(alert, id=event_id, kind="resolved", time=at, reason=reason, value=None)

@@ -1,0 +1,1 @@
+"""The one place that builds the adapters for a config, and wires them together."""

@@ -1,0 +1,151 @@
+"""Assembles and runs the process behind `serve` and `up`."""
+
+import asyncio
+import logging
+import signal
+import socket
+import uuid
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+
+from noemata import __version__
+from noemata.app.backends import Backends, open_backends
+from noemata.clickhouse.connect import data_database
+from noemata.clickhouse.database import Database, UnreachableError
+from noemata.config import Config
+from noemata.coordination.local import LocalCoordinator
+from noemata.coordination.members import Alone, Members, Roster
+from noemata.delivery.sender import Delivery
+from noemata.publishing.revisions import Revisions
+from noemata.queries.runner import QueryRunner
+from noemata.scheduling.context import Context
+from noemata.scheduling.manager import Scheduler
+from noemata.server.app import serving
+from noemata.store.cached import CachedStore
+from noemata.support import times
+from noemata.support.errors import NoemataError, SchemaOutdatedError, SchemaRefusedError, describe
+from noemata.support.tasks import first_of
+from noemata.telemetry.telemetry import Telemetry
+
+log = logging.getLogger(__name__)
+
+START_RETRY_SECONDS = 2.0
+SCHEMA_CHECK_SECONDS = 10.0
+SCHEMA_PATIENCE_SECONDS = 20.0
+EXPIRY_SECONDS = 3600.0
+
+
+async def serve(config: Config, *, schedule: bool) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with open_backends(config) as backends, AsyncExitStack() as stack:
+        await _Server(backends, stack, stop).run(schedule)
+    log.info("server.stopped")
+
+
+class _Server:
+    def __init__(self, backends: Backends, stack: AsyncExitStack, stop: asyncio.Event) -> None:
+        self._config = backends.config
+        self._backends = backends
+        self._stack = stack
+        self._stop = stop
+        self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+        self._scheduler: Scheduler | None = None
+        self._ready = False
+
+    async def run(self, schedule: bool) -> None:
+        config, backends, stack = self._config, self._backends, self._stack
+        if schedule and isinstance(backends.coordinator, LocalCoordinator):
+            stack.enter_context(backends.coordinator.sole_scheduler())
+        data = data_database(config)
+        stack.push_async_callback(data.close)
+        history = backends.database if config.fs == "remote" else None
+        telemetry = await stack.enter_async_context(Telemetry(config, history, self._instance))
+        operations = backends.operations()
+        await stack.enter_async_context(
+            serving(
+                config,
+                telemetry.metrics,
+                alive=lambda: self._scheduler is None or self._scheduler.alive(),
+                ready=self._is_ready,
+                operations=operations,
+                # Its own, so that a chart never takes a run's slot.
+                queries=QueryRunner(data, config.workflows),
+            )
+        )
+        await first_of(self._await_schema(telemetry), self._stop.wait())
+        if self._stop.is_set():
+            return
+        main: Awaitable[object]
+        if schedule:
+            operations.scheduling = await self._context(data, telemetry)
+            name = "keeper" if config.keeper else "coordination_files"
+            self._scheduler = Scheduler(operations.scheduling, lambda: data.query("SELECT 1"), name)
+            main = self._scheduler.run(self._stop)
+        else:
+            log.warning(
+                "scheduler.off", extra={"hint": "nothing runs unless workflows.enabled is true, without --edit"}
+            )
+            main = self._stop.wait()
+        self._ready = True
+        log.info("server.started", extra={"version": __version__, "instance": self._instance, "scheduling": schedule})
+        await first_of(main, self._watch_schema(), self._housekeeping(schedule))
+
+    def _is_ready(self) -> bool:
+        """Once ready it stays so through outages, because it must still be scraped and asked what is wrong."""
+        return self._ready and not self._stop.is_set() and (self._scheduler is None or self._scheduler.joined)
+
+    async def _context(self, data: Database, telemetry: Telemetry) -> Context:
+        config, backends = self._config, self._backends
+        store = CachedStore(backends.store)
+        # An instance that runs only its own workflows must not be given a share of the deployment's.
+        shares = config.keeper is not None and config.selection != "local"
+        members: Members = Roster(backends.coordinator, self._instance) if shares else Alone(self._instance)
+        delivery = Delivery(config.workflows.delivery, data, telemetry.metrics, public_url=config.server.public_url)
+        return Context(
+            config=config.workflows,
+            storage=backends.storage(store),
+            definitions=backends.definitions(store),
+            members=members,
+            queries=QueryRunner(data, config.workflows),
+            outbox=await self._stack.enter_async_context(delivery),
+            observer=telemetry,
+        )
+
+    async def _await_schema(self, telemetry: Telemetry) -> None:
+        """Exiting while ClickHouse is down would only add a supervisor's backoff to the outage."""
+        while True:
+            try:
+                return await asyncio.wait_for(self._backends.require_schema(), SCHEMA_PATIENCE_SECONDS)
+            except (UnreachableError, TimeoutError) as error:
+                telemetry.dependency_checked("clickhouse", False)
+                log.warning("server.waiting", extra={"error": describe(error)})
+            await asyncio.sleep(START_RETRY_SECONDS)
+
+    async def _watch_schema(self) -> None:
+        """Raises once the store has been dropped, restored or upgraded under us."""
+        doubted = False
+        while True:
+            await asyncio.sleep(START_RETRY_SECONDS if doubted else SCHEMA_CHECK_SECONDS)
+            try:
+                await asyncio.wait_for(self._backends.require_schema(any_retention=True), SCHEMA_PATIENCE_SECONDS)
+                doubted = False
+            except (SchemaOutdatedError, SchemaRefusedError):
+                # One such answer may come from a server that is still loading its tables.
+                if doubted:
+                    raise
+                doubted = True
+            except (NoemataError, TimeoutError):
+                doubted = False
+
+    async def _housekeeping(self, schedule: bool) -> None:
+        config, store = self._config, self._backends.store
+        while True:
+            try:
+                if schedule and config.selection != "local" and await Revisions(store).head() is None:
+                    log.warning("revision.none", extra={"hint": "shared workflows run after `noemata publish`"})
+                await store.expire(times.now() - config.file_store.schedule_state_retention_days * times.DAY)
+            except NoemataError as error:
+                log.warning("housekeeping.failed", extra={"error": describe(error)})
+            await asyncio.sleep(EXPIRY_SECONDS)

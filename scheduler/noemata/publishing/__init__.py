@@ -1,0 +1,1 @@
+"""Revisions, and which of the operator's workspaces they accept."""

@@ -1,0 +1,121 @@
+"""Decides which workspaces' files go into the next revision.
+
+A workspace is taken whole, or keeps its last good files. A change is taken when it has no problem of its own, claims no
+path that another workspace holds, and breaks nothing of another's that worked.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from noemata.publishing.formats import Source, Verdict
+from noemata.workspace.access import ACCESS_FILE
+from noemata.workspace.catalog import Problem, build_catalog
+from noemata.workspace.resource import resource_files
+
+Files = Mapping[str, bytes]
+MAX_PROBLEMS = 10
+MAX_PROBLEM_LENGTH = 350
+_NOBODY = b'{"read": [], "trigger": []}'
+
+
+@dataclass(slots=True)
+class _Trial:
+    """What comes of taking some workspaces' changes."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)
+    # By the workspace that lost a path.
+    clashes: dict[str, list[str]] = field(default_factory=dict)
+    # By the workspace whose file it is in.
+    problems: dict[str, list[Problem]] = field(default_factory=dict)
+
+
+class _Judge:
+    def __init__(self, wanted: Mapping[str, Files], last_good: Mapping[str, Files]) -> None:
+        self._wanted = wanted
+        self._last_good = last_good
+        self._trials: dict[frozenset[str], _Trial] = {}
+
+    def trial(self, taken: Collection[str]) -> _Trial:
+        key = frozenset(taken)
+        if key not in self._trials:
+            self._trials[key] = self._try(key)
+        return self._trials[key]
+
+    def _try(self, taken: Collection[str]) -> _Trial:
+        trial = _Trial()
+        claims = [
+            (name, path, content)
+            for name, last_good in self._last_good.items()
+            for path, content in (self._wanted[name] if name in taken else last_good).items()
+        ]
+        # A path stays with whoever has it, and otherwise goes to the oldest workspace.
+        for name, path, content in sorted(claims, key=lambda claim: claim[1] not in self._last_good[claim[0]]):
+            if (holder := trial.owners.setdefault(path, name)) == name:
+                trial.files[path] = content
+            else:
+                trial.clashes.setdefault(name, []).append(f"{path}: NoemataWorkspace {holder} has this path too")
+        for problem in build_catalog(trial.files).problems:
+            trial.problems.setdefault(trial.owners.get(problem.path, ""), []).append(problem)
+        return trial
+
+    def faults(self, taken: Collection[str], change: Collection[str]) -> list[str]:
+        """Why the change cannot be added to what is taken."""
+        trial = self.trial({*taken, *change})
+        faults = [clash for clashes in trial.clashes.values() for clash in clashes]
+        faults += [str(problem) for name in sorted(change) for problem in trial.problems.get(name, [])]
+        if faults:
+            return faults
+        # Not by message, whose suggestion depends on what else is there.
+        known = {(old.path, old.field) for problems in self.trial(taken).problems.values() for old in problems}
+        return [
+            f"this would break NoemataWorkspace {name}: {problem}"
+            for name, problems in trial.problems.items()
+            for problem in problems
+            if (problem.path, problem.field) not in known
+        ]
+
+    def choose(self, changed: Sequence[str]) -> set[str]:
+        # Together first, since a file may be moving between workspaces, or a frame changing along with its users.
+        together = set(changed)
+        while together and self.faults((), together):
+            trial = self.trial(together)
+            blamed = together & (set(trial.clashes) or set(trial.problems))
+            together = together - blamed if blamed else set()
+        taken = together
+        while fitting := next((name for name in changed if name not in taken and not self.faults(taken, [name])), None):
+            taken = taken | {fitting}
+        return taken
+
+
+def judge(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[dict[str, bytes], dict[str, Verdict]]:
+    """The files of the next revision, and a verdict on each workspace. `sources` are oldest first."""
+    drafts = {source.name: resource_files(source.files) for source in sources}
+    wanted = {name: files for name, (files, misnamed) in drafts.items() if not misnamed}
+    kept = {source.name: last_good.get(source.name, {}) for source in sources}
+    court = _Judge(wanted, kept)
+    taken = court.choose([name for name in wanted if wanted[name] != kept[name]])
+    outcome = court.trial(taken)
+    verdicts = {}
+    for source in sources:
+        name = source.name
+        accepted = name in taken or wanted.get(name) == kept[name]
+        if accepted:
+            problems = [str(problem) for problem in outcome.problems.get(name, [])]
+        else:
+            problems = court.faults(taken, [name]) if name in wanted else [str(each) for each in drafts[name][1]]
+        verdicts[name] = Verdict(
+            digest=source.digest,
+            paths=sorted(wanted[name] if accepted else kept[name]),
+            accepted=accepted,
+            clash=not accepted and name in wanted and bool(court.trial({*taken, name}).clashes),
+            problems=_shortened(problems),
+        )
+    # A folder whose first rules were refused would otherwise be open to all, with other workspaces' workflows in it.
+    guarded = (path for files, _ in drafts.values() for path in files if path.endswith(f"/{ACCESS_FILE}"))
+    return dict.fromkeys(guarded, _NOBODY) | outcome.files, verdicts
+
+
+def _shortened(problems: Sequence[str]) -> list[str]:
+    shown = [problem[:MAX_PROBLEM_LENGTH] for problem in problems[:MAX_PROBLEMS]]
+    return shown + ([f"and {len(problems) - MAX_PROBLEMS} more"] if len(problems) > MAX_PROBLEMS else [])

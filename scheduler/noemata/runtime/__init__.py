@@ -1,1 +1,0 @@
-"""Decides what runs when, and commits what a run found."""

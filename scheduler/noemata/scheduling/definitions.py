@@ -1,0 +1,141 @@
+"""The workflows that this instance selects: shared ones from the published revision, local ones from the draft."""
+
+import asyncio
+import logging
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from noemata.config.model import Selection
+from noemata.publishing.revisions import Revision, Revisions
+from noemata.state.refs import scoped_ref, split_ref, split_scope
+from noemata.store.files import FileVersion
+from noemata.support.batching import Batcher
+from noemata.workspace.catalog import Catalog, build_catalog
+from noemata.workspace.draft import draft_stamp, is_local, read_draft, shared_path
+from noemata.workspace.workflow import Workflow
+
+log = logging.getLogger(__name__)
+
+# An older head comes from a lagging replica, which soon catches up, or from a restore, which does not.
+OLDER_HEAD_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Draft:
+    root: Path
+    instance: str
+
+
+@dataclass(frozen=True)
+class _Part:
+    workflows: Mapping[str, Workflow]
+    # The problems to report, by ref or by path.
+    invalid: Mapping[str, str]
+    # The refs and paths, as the workspace names them, whose workflows may only seem to be gone.
+    unreadable: frozenset[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """A part is None while it is not selected, or has never been read. Nothing is concluded from its absence."""
+
+    revision: Revision | None = None
+    instance: str | None = None
+    shared: _Part | None = None
+    local: _Part | None = None
+    workflows: dict[str, Workflow] = field(init=False, default_factory=dict)
+    invalid: dict[str, str] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for part in filter(None, (self.shared, self.local)):
+            self.workflows.update(part.workflows)
+            self.invalid.update(part.invalid)
+
+    def runnable(self, ref: str) -> Workflow | None:
+        workflow = self.workflows.get(ref)
+        return workflow if workflow and workflow.enabled else None
+
+    def covers(self, ref: str) -> bool:
+        return self._part_of(ref) is not None
+
+    def retired(self, ref: str) -> bool:
+        """Removed or disabled. An invalid workflow is neither: it keeps its state and its open alerts."""
+        if ref in self.workflows:
+            return not self.workflows[ref].enabled
+        part, bare = self._part_of(ref), split_scope(ref)[0]
+        return part is not None and part.unreadable.isdisjoint((bare, split_ref(bare)[0]))
+
+    def revision_of(self, workflow: Workflow) -> str | None:
+        return self.revision.id if self.revision and not workflow.local else None
+
+    def _part_of(self, ref: str) -> _Part | None:
+        instance = split_scope(ref)[1]
+        if ref in self.workflows and not self.workflows[ref].local:
+            return self.shared
+        return self.shared if instance is None else self.local if instance == self.instance else None
+
+
+class Definitions:
+    def __init__(self, revisions: Revisions, selection: Selection, draft: Draft | None) -> None:
+        self._revisions = None if selection == "local" else revisions
+        self._draft = None if selection == "non_local" else draft
+        self.listing = Listing(instance=self._draft.instance if self._draft else None)
+        self._head: FileVersion | None = None
+        self._older_since: float | None = None
+        self._stamp: Hashable = None
+        self._refreshes: Batcher[None, None] = Batcher(self._refresh_for_all, limit=1 << 30)
+
+    async def refresh(self) -> Listing:
+        """The listing as it was at some moment after this call. Unless it changed, that costs one small query."""
+        await self._refreshes.submit(None)
+        return self.listing
+
+    async def _refresh_for_all(self, callers: list[None]) -> list[None]:
+        try:
+            if self._draft:
+                await self._refresh_local(self._draft)
+        finally:
+            if self._revisions:
+                await self._refresh_shared(self._revisions)
+        return callers
+
+    async def _refresh_shared(self, revisions: Revisions) -> None:
+        head = await revisions.head()
+        if head is None or self._is_lagging(head) or head == self._head:
+            return
+        revision = await revisions.at(head)
+        catalog = await asyncio.to_thread(build_catalog, await revisions.files(revision))
+        shared = _Part(catalog.workflows, catalog.invalid, frozenset(catalog.invalid))
+        self._head, self.listing = head, replace(self.listing, revision=revision, shared=shared)
+        log.info("revision.loaded", extra={"revision": revision.id, "workflows": len(catalog.workflows)})
+
+    def _is_lagging(self, head: FileVersion) -> bool:
+        if self._head is None or head.version >= self._head.version:
+            self._older_since = None
+            return False
+        now = asyncio.get_running_loop().time()
+        if self._older_since is None:
+            self._older_since = now
+        return now - self._older_since < OLDER_HEAD_SECONDS
+
+    async def _refresh_local(self, draft: Draft) -> None:
+        stamp = await asyncio.to_thread(draft_stamp, draft.root)
+        if self.listing.local is None or stamp != self._stamp:
+            catalog = await asyncio.to_thread(lambda: build_catalog(read_draft(draft.root)))
+            self._stamp, self.listing = stamp, replace(self.listing, local=self._local_part(catalog, draft.instance))
+
+    def _local_part(self, catalog: Catalog, instance: str) -> _Part:
+        scoped = {scoped_ref(ref, instance): workflow for ref, workflow in catalog.workflows.items() if workflow.local}
+        in_local_files = {
+            problem.ref or shared_path(problem.path) for problem in catalog.problems if is_local(problem.path)
+        }
+        known = self.listing.workflows.keys() | self.listing.invalid.keys()
+        invalid = {}
+        for key, message in catalog.invalid.items():
+            # A fault in a shared file of the draft is not this instance's concern, unless a local workflow needs it.
+            name = scoped_ref(key, instance) if split_ref(key)[1] else key
+            if key in in_local_files or (name != key and name in known):
+                invalid[name] = message
+        workflows = {ref: replace(workflow, ref=ref) for ref, workflow in scoped.items()}
+        return _Part(workflows, invalid, frozenset(catalog.invalid))

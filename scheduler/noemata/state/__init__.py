@@ -1,0 +1,1 @@
+"""What a workflow has committed: its record, its payloads and its unsent events."""

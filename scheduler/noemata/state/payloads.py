@@ -1,0 +1,93 @@
+"""State payloads: immutable files that concurrent runs read and write together."""
+
+import asyncio
+
+import msgspec
+
+from noemata.clickhouse.database import UnreachableError
+from noemata.store.cached import CachedStore
+from noemata.store.files import File, FileId, FileStore, content_hash
+from noemata.support.batching import Batcher
+from noemata.support.errors import NoemataError
+from noemata.support.times import Millis
+
+# Each INSERT makes a part in each table. Merges easily keep up with five a second from each scheduler.
+WRITE_SPACING_SECONDS = 0.2
+WRITE_BYTES = 8 << 20
+READ_SPACING_SECONDS = 0.05
+READ_COUNT = 1000
+# A replica fetches a small part within moments of its quorum, so a short wait saves most runs that meet a lagging one.
+LAG_RETRY_SECONDS = (0.2, 0.8)
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    hash: str
+    written_at: Millis
+
+    def file(self, folder: str) -> FileId:
+        return FileId(f"{folder}/state-{self.written_at}-{self.hash[:16]}.bin", self.hash)
+
+
+class PayloadMissingError(NoemataError):
+    """The store answered, and does not have the payload."""
+
+
+class Payloads:
+    def __init__(self, store: FileStore, *, replicated: bool = False) -> None:
+        self._store = store
+        self._lag_retries = LAG_RETRY_SECONDS if replicated else ()
+        self._reads = Batcher(self._read_all, limit=READ_COUNT, spacing=READ_SPACING_SECONDS)
+        self._writes: Batcher[File, None] = Batcher(
+            self._write_all, limit=WRITE_BYTES, size=lambda file: len(file.content), spacing=WRITE_SPACING_SECONDS
+        )
+
+    async def read(self, folder: str, pointer: Pointer) -> bytes:
+        wanted = pointer.file(folder), pointer.written_at
+        content = await self._reads.submit(wanted)
+        for pause in self._lag_retries:
+            if content is None:
+                await asyncio.sleep(pause)
+                content = await self._reads.submit(wanted)
+        if content is None:
+            raise PayloadMissingError(f"the state payload {wanted[0].path} is missing or corrupt")
+        return content
+
+    async def write(self, folder: str, content: bytes, at: Millis) -> Pointer:
+        pointer = Pointer(content_hash(content), at)
+        await self._writes.submit(File(pointer.file(folder).path, content, at))
+        return pointer
+
+    def superseded(self, folder: str, pointer: Pointer | None) -> None:
+        if pointer and isinstance(self._store, CachedStore):
+            self._store.forget(pointer.file(folder))
+
+    async def _read_all(self, wanted: list[tuple[FileId, Millis]]) -> list[bytes | None]:
+        # Storage is asked first, so that a cached content cannot hide that its file is gone.
+        oldest = min(written_at for _, written_at in wanted)
+        stored = await self._store.stat([file.path for file, _ in wanted], oldest)
+        listed = [file for file, _ in wanted if file.path in stored and stored[file.path].hash == file.hash]
+        contents = await self._store.read(listed, oldest)
+        return [contents.get(file) for file, _ in wanted]
+
+    async def _write_all(self, files: list[File]) -> list[Exception | None]:
+        """Halves a refused batch, so that a payload which the store will not take fails alone."""
+        try:
+            await self._store.write(files)
+        except UnreachableError as error:
+            return [error] * len(files)
+        except NoemataError as error:
+            if len(files) == 1 or not await self._takes_writes(files):
+                return [error] * len(files)
+            half = len(files) // 2
+            return await self._write_all(files[:half]) + await self._write_all(files[half:])
+        return [None] * len(files)
+
+    async def _takes_writes(self, files: list[File]) -> bool:
+        """Tells a bad payload from a store that refuses all, which halving would only flood with INSERTs."""
+        for file in (files[0], files[-1]):
+            try:
+                await self._store.write([file])
+            except NoemataError:
+                continue
+            return True
+        return False
