@@ -16,7 +16,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 PATIENCE = 120
 
 # Each test worker has its own range, so that none takes the port of another's stopped server.
-_FIRST_PORT = 15000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
+# NOEMATA_TEST_PORTS moves them all, for a second run on the same machine.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
+_FIRST_PORT = int(os.environ.get("NOEMATA_TEST_PORTS", "15000")) + 1000 * _WORKER
 _ports = random.SystemRandom()
 _handed_out = set()
 
@@ -24,7 +26,7 @@ _handed_out = set()
 def free_port():
     """A port below the kernel's ephemeral range, so that no outgoing connection takes it while its server is down."""
     while True:
-        port = _ports.randrange(_FIRST_PORT, _FIRST_PORT + 2000)
+        port = _ports.randrange(_FIRST_PORT, _FIRST_PORT + 1000)
         if port not in _handed_out and not listening("127.0.0.1", port):
             _handed_out.add(port)
             return port
