@@ -43,6 +43,8 @@ class State(msgspec.Struct, omit_defaults=True):
         return [alert for step in self.steps.values() for alert in step.alerts.values()]
 
 
+# What a run leaves when there is nothing to remember. It need not be stored.
+EMPTY_STATE = State().encode()
 _DECODER = msgspec.json.Decoder(State)
 
 
