@@ -553,8 +553,43 @@ spec:
                         type: array
                         default:
                         - type: stdout
+                      externalLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels for every alert, which tell this deployment's from another's. A workflow's own
+                          label wins.
+                        type: object
                     type: object
                     description: Where events go.
+                    default: {}
+                  selfAlerts:
+                    properties:
+                      enabled:
+                        description: Whether to alert on failing workflows, ClickHouse, Keeper, commits and destinations.
+                        type: boolean
+                        default: true
+                      for:
+                        description: How long a fault must last before it fires.
+                        maxLength: 40
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                          rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                        default: 5m
+                      severity:
+                        description: The severity of those alerts.
+                        enum:
+                        - info
+                        - warning
+                        - critical
+                        type: string
+                        default: critical
+                      watchdog:
+                        description: Whether `NoemataWatchdog` always fires, for a dead man's switch.
+                        type: boolean
+                        default: false
+                    type: object
+                    description: The alerts that a scheduler raises about itself.
                     default: {}
                 type: object
                 x-kubernetes-validations:

@@ -89,6 +89,17 @@ class Limits(Model):
     """How many threads one query may use."""
 
 
+class SelfAlerts(Model):
+    enabled: bool = True
+    """Whether to alert on failing workflows, ClickHouse, Keeper, commits and destinations."""
+    hold: Duration = Field(default="5m", alias="for")
+    """How long a fault must last before it fires."""
+    severity: Literal["info", "warning", "critical"] = "critical"
+    """The severity of those alerts."""
+    watchdog: bool = False
+    """Whether `NoemataWatchdog` always fires, for a dead man's switch."""
+
+
 class Workflows(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -113,6 +124,8 @@ class Workflows(Model):
     """Whether workflows that read the same rows may share a query."""
     delivery: Delivery = Delivery()
     """Where events go."""
+    self_alerts: SelfAlerts = SelfAlerts()
+    """The alerts that a scheduler raises about itself."""
 
 
 class Server(Model):

@@ -80,6 +80,8 @@ class Delivery(Model):
     """How long an event is retried before it counts as failed."""
     destinations: list[Destination] = Field(default=[Destination(type="stdout")], min_length=1, max_length=16)
     """Each gets every event."""
+    external_labels: dict[str, str] = Field(default={})
+    """Labels for every alert, which tell this deployment's from another's. A workflow's own label wins."""
 
 
 class Telemetry(HttpOptions):

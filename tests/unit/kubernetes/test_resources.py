@@ -96,6 +96,7 @@ def test_the_spec_has_the_defaults_of_the_config():
         for name in ("file_store", "keeper", "workflows")
     }
     spelt_out["workflows"]["delivery"] = spec.workflows.delivery.model_dump(by_alias=False, exclude={"destinations"})
+    spelt_out["workflows"]["self_alerts"] = spec.workflows.self_alerts.model_dump()
     spelt_out["server"] = document["server"] | spec.server.model_dump(by_alias=False)
     assert Config.model_validate(document | spelt_out) == Config.model_validate(document)
     assert Config.model_validate(document).selection == spec.workflows.selection
