@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from noemata.detectors.threshold import Threshold
@@ -14,6 +14,7 @@ from noemata.workspace.access import ACCESS_FILE, check_access_file
 from noemata.workspace.definition_model import Definition
 from noemata.workspace.documents import Document, read_documents
 from noemata.workspace.draft import WORKFLOWS, shared_path
+from noemata.workspace.fixed_labels import fixed_labels
 from noemata.workspace.frames import Frame, Frames
 from noemata.workspace.plan import DetectorStep, Plan, Planner
 from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
@@ -36,6 +37,8 @@ class Catalog:
     # A message by ref, or by path for a workflows file that cannot be read at all.
     invalid: Mapping[str, str]
     frames: Sequence[Frame] = ()
+    # For each key of `invalid`, as much of its `fixed_labels` as can be read.
+    invalid_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def find(self, name: str) -> Workflow:
         """By its ref, with or without `@frames/`, or by an id that only one workflow has."""
@@ -71,34 +74,43 @@ def build_catalog(files: Mapping[str, bytes]) -> Catalog:
         problems += (Problem(path, *fault) for fault in check_access_file(files[path]))
     workflows: dict[str, Workflow] = {}
     refused: dict[str, str] = {}
+    refused_labels: dict[str, Mapping[str, str]] = {}
     for path, document in documents.items():
         if not path.endswith(WORKFLOWS):
             continue
         if document.problems:
             problems += document.problems
-            refused[path] = str(InvalidError(document.problems))
+            refused[path], refused_labels[path] = str(InvalidError(document.problems)), {}
             continue
         for key in sorted(document.content):
             ref = f"{path}#{key}"
+            entry = _Entry(document, key, frames, templates)
             try:
-                workflows[ref] = _Entry(document, key, frames).resolve(templates)
+                workflows[ref] = entry.resolve()
             except Exception as error:  # Even a fault of this program's own must stop only the one workflow.
                 found = error if isinstance(error, InvalidError) else invalid(path, key, describe(error))
                 problems += (replace(problem, ref=ref) for problem in found.problems)
-                refused[ref] = str(found)
-    return Catalog(workflows, problems, refused, valid_frames)
+                refused[ref], refused_labels[ref] = str(found), entry.labels()
+    return Catalog(workflows, problems, refused, valid_frames, refused_labels)
 
 
 class _Entry:
     """One definition on its way to being a workflow."""
 
-    def __init__(self, document: Document, key: str, frames: Frames) -> None:
-        self._document, self._key, self._frames = document, key, frames
+    def __init__(self, document: Document, key: str, frames: Frames, templates: Templates) -> None:
+        self._document, self._key, self._frames, self._templates = document, key, frames, templates
         self._path = document.source_of(key)
         self._written = document.content[key]
         self._expansion: Expansion | None = None
 
-    def resolve(self, templates: Templates) -> Workflow:
+    @property
+    def _folder(self) -> str:
+        return self._document.path.rpartition("/")[0]
+
+    def labels(self) -> Mapping[str, str]:
+        return fixed_labels(*self._templates.steps_of(self._written, self._folder))
+
+    def resolve(self) -> Workflow:
         if not _ID.fullmatch(self._key):
             raise self._invalid("", "an id is up to 128 letters, digits and _, with spaces and . + - only between")
         if len(self._key.encode()) > MAX_ID_BYTES:
@@ -106,8 +118,7 @@ class _Entry:
         if not isinstance(self._written, dict):
             raise self._invalid("", "write an object, in { }; this file maps ids to definitions")
         if "use" in self._written:
-            folder = self._document.path.rpartition("/")[0]
-            self._expansion = templates.expand(self._written, self._path, self._key, folder)
+            self._expansion = self._templates.expand(self._written, self._path, self._key, self._folder)
         try:
             return self._workflow()
         except InvalidError as error:
@@ -153,6 +164,7 @@ class _Entry:
             timeout=definition.timeout,
             limits=definition.limits,
             definition=self._written,
+            fixed_labels=self.labels(),
             scan_key=_scan_key(plan, definition),
             params=params,
             plan=plan,

@@ -78,6 +78,21 @@ class Templates:
         own = {name: value for name, value in written.items() if name not in ("use", "with")}
         return Expansion(ref, expanded | own, arguments, template_key in document.overrides)
 
+    def steps_of(self, written: Any, folder: str) -> tuple[Any, Mapping[str, Any]]:
+        """A definition's `execute`, unchecked and with its params still in it, and the arguments that can be found."""
+        own = _object(written)
+        if "execute" in own or not isinstance(own.get("use"), str):
+            return own.get("execute"), {}
+        name, _, key = own["use"].partition("#")
+        document = self._documents.get(rooted(name, folder))
+        template = _object(document and document.content.get(key))
+        defaults = {name: _object(param).get("default") for name, param in _object(template.get("params")).items()}
+        return _object(template.get("workflow")).get("execute"), defaults | _object(own.get("with"))
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
 
 class _Filler:
     def __init__(self, arguments: Mapping[str, Any]) -> None:

@@ -27,6 +27,8 @@ class Workflow:
     timeout: Millis | None
     limits: Limits | None
     definition: Mapping[str, Any]
+    # The labels that all of its alerts have, whatever the rows.
+    fixed_labels: Mapping[str, str]
     # Equal, in every process, for workflows that may share a query.
     scan_key: str | None
     # The params that a run may give, with their defaults. None marks one that it must give.
