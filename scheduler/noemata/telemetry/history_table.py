@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
 from noemata.clickhouse.database import Database
+from noemata.clickhouse.reading import select_rows
 from noemata.config import Config
 from noemata.delivery.destinations.table import INSERT_SECONDS, insert_rows, retried
 from noemata.sql.quoting import identifier, literal, qualified
@@ -38,13 +40,13 @@ class TableHistory(History):
         if around is not None:
             order = f"abs(toUnixTimestamp64Milli(occurrence) - ({around:d})), {order}"
         # An insert whose reply was lost comes twice, and rows outlive their TTL until a merge.
-        reply = await self._database.query(
+        rows = await select_rows(
+            self._database,
             f"SELECT {', '.join(columns)} FROM {self._table} "
             f"WHERE namespace = {literal(self._namespace)} AND workflow = {literal(ref)} "
             f"AND started_at >= fromUnixTimestamp64Milli(toInt64({oldest:d})) "
             f"ORDER BY {order} LIMIT 1 BY run_id, started_at, outcome, duration_seconds LIMIT {limit:d}",
-            format="JSONCompactEachRow",
+            tuple[Any, ...],
             settings={"output_format_json_quote_64bit_integers": 0},
         )
-        rows = msgspec.json.Decoder().decode_lines(reply)
         return [msgspec.convert(dict(zip(names, row, strict=True)), Run) for row in rows]

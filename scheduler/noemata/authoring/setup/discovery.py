@@ -3,8 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 
-import msgspec
-
 from noemata.app.backends import open_backends
 from noemata.authoring.setup.starters import STARTER_TABLES
 from noemata.clickhouse.connect import data_database
@@ -15,6 +13,7 @@ from noemata.clickhouse.database import (
     ClickHouseError,
     UnreachableError,
 )
+from noemata.clickhouse.reading import select_rows
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
 from noemata.operating.doctor import has_keeper_table
@@ -34,12 +33,12 @@ async def find_tables(config: Config) -> dict[str, list[str]]:
         f"SELECT database, arraySort(groupArray(name)) FROM system.tables WHERE name IN ({names}) GROUP BY database"
     )
     try:
-        reply = await asyncio.wait_for(database.query(sql, format="JSONCompactEachRow"), PATIENCE_SECONDS)
+        rows = await asyncio.wait_for(select_rows(database, sql, tuple[str, list[str]]), PATIENCE_SECONDS)
     except TimeoutError:
         raise UnreachableError(f"ClickHouse did not answer within {PATIENCE_SECONDS}s") from None
     finally:
         await database.close()
-    return dict(sorted(msgspec.json.Decoder(tuple[str, list[str]]).decode_lines(reply)))
+    return dict(sorted(rows))
 
 
 async def log_in_as_admin(config: Config) -> None:
