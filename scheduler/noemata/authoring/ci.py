@@ -13,8 +13,10 @@ from xml.etree import ElementTree
 from noemata.evaluation.validation import Report
 from noemata.support.jsonfile import field_path
 from noemata.workspace.draft import MAX_FILE_BYTES
-from noemata.workspace.problems import Problem
+from noemata.workspace.problems import Problem, error_lines
 
+# A failed test is one problem, which lists every event that differs.
+MAX_DETAIL_CHARACTERS = 100_000
 # XML has no way to write these.
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|[\[\]{},:\n]')
@@ -63,7 +65,7 @@ def junit_xml(title: str, results: Sequence[Result]) -> bytes:
                 fault = ElementTree.SubElement(
                     case, "failure" if result.outcome == "failed" else "error", message=message
                 )
-                fault.text = _writable("\n".join(map(str, result.problems)))
+                fault.text = _writable("\n".join(error_lines(result.problems, length=MAX_DETAIL_CHARACTERS)))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ import typer
 from noemata.config import Config, load_config
 from noemata.support import times
 from noemata.support.errors import UsageError
+from noemata.support.jsonfile import why_not_a_file
 
 
 class Output(StrEnum):
@@ -24,6 +26,11 @@ OutputOption = Annotated[Output, typer.Option("--output", "-o", help="Text for p
 
 def config_path(ctx: typer.Context) -> Path:
     path: Path = ctx.obj
+    # A pipe that the shell made, as for --config <(...), has no such name.
+    if path.suffix == ".json":
+        with suppress(OSError):
+            if cause := why_not_a_file(path.stat().st_mode):
+                raise UsageError(f"cannot read {path}: {cause}")
     return path
 
 

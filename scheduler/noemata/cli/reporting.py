@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from noemata.config import Config
 from noemata.config.loading import config_from
 from noemata.support.errors import UsageError
 from noemata.workspace.draft import ROOT
-from noemata.workspace.problems import Problem
+from noemata.workspace.problems import MAX_PRINTED, Problem
 
 JunitOption = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML here.")]
 GithubOption = Annotated[bool, typer.Option("--github", help="Also print annotations for GitHub Actions.")]
@@ -35,5 +36,5 @@ def save_report(flag: str, path: Path, content: bytes) -> None:
 
 def print_annotations(annotator: Annotator, level: str, problems: Iterable[Problem], output: Output) -> None:
     """GitHub reads both streams, and standard output stays JSON when it is meant to be."""
-    for problem in problems:
+    for problem in islice(problems, MAX_PRINTED):
         print(annotator.annotation(level, problem), file=sys.stderr if output is Output.JSONL else sys.stdout)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from noemata.publishing.formats import Source, Verdict
 from noemata.workspace.access import ACCESS_FILE
 from noemata.workspace.catalog import Problem, build_catalog
+from noemata.workspace.problems import error_lines
 from noemata.workspace.resource import resource_files
 
 Files = Mapping[str, bytes]
@@ -30,7 +31,7 @@ class _Trial:
     problems: dict[str, list[Problem]] = field(default_factory=dict)
 
 
-class _Judge:
+class _Acceptance:
     def __init__(self, wanted: Mapping[str, Files], last_good: Mapping[str, Files]) -> None:
         self._wanted = wanted
         self._last_good = last_good
@@ -88,14 +89,14 @@ class _Judge:
         return taken
 
 
-def judge(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[dict[str, bytes], dict[str, Verdict]]:
+def accept(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[dict[str, bytes], dict[str, Verdict]]:
     """The files of the next revision, and a verdict on each workspace. `sources` are oldest first."""
     drafts = {source.name: resource_files(source.files) for source in sources}
     wanted = {name: files for name, (files, misnamed) in drafts.items() if not misnamed}
     kept = {source.name: last_good.get(source.name, {}) for source in sources}
-    court = _Judge(wanted, kept)
-    taken = court.choose([name for name in wanted if wanted[name] != kept[name]])
-    outcome = court.trial(taken)
+    acceptance = _Acceptance(wanted, kept)
+    taken = acceptance.choose([name for name in wanted if wanted[name] != kept[name]])
+    outcome = acceptance.trial(taken)
     verdicts = {}
     for source in sources:
         name = source.name
@@ -103,19 +104,14 @@ def judge(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[di
         if accepted:
             problems = [str(problem) for problem in outcome.problems.get(name, [])]
         else:
-            problems = court.faults(taken, [name]) if name in wanted else [str(each) for each in drafts[name][1]]
+            problems = acceptance.faults(taken, [name]) if name in wanted else [str(each) for each in drafts[name][1]]
         verdicts[name] = Verdict(
             digest=source.digest,
             paths=sorted(wanted[name] if accepted else kept[name]),
             accepted=accepted,
-            clash=not accepted and name in wanted and bool(court.trial({*taken, name}).clashes),
-            problems=_shortened(problems),
+            clash=not accepted and name in wanted and bool(acceptance.trial({*taken, name}).clashes),
+            problems=error_lines(problems, MAX_PROBLEMS, MAX_PROBLEM_LENGTH),
         )
     # A folder whose first rules were refused would otherwise be open to all, with other workspaces' workflows in it.
     guarded = (path for files, _ in drafts.values() for path in files if path.endswith(f"/{ACCESS_FILE}"))
     return dict.fromkeys(guarded, _NOBODY) | outcome.files, verdicts
-
-
-def _shortened(problems: Sequence[str]) -> list[str]:
-    shown = [problem[:MAX_PROBLEM_LENGTH] for problem in problems[:MAX_PROBLEMS]]
-    return shown + ([f"and {len(problems) - MAX_PROBLEMS} more"] if len(problems) > MAX_PROBLEMS else [])

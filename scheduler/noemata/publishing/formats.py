@@ -46,7 +46,7 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Verdict(msgspec.Struct, frozen=True, kw_only=True):
-    # Of the files that were judged, which are not the ones published if they were refused.
+    # Of the files that were checked, which are not the ones published if they were refused.
     digest: str
     # What the revision holds for this workspace.
     paths: list[str]

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from noemata.publishing.acceptance import judge
+from noemata.publishing.acceptance import accept
 from noemata.publishing.formats import Bundle, Notes
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.store.files import FileStore, StoreError
@@ -18,7 +18,7 @@ async def publish_bundle(store: FileStore, bundle: Bundle) -> Revision:
         name: {path: stored[path] for path in verdict.paths if path in stored}
         for name, verdict in before.workspaces.items()
     }
-    files, verdicts = judge(bundle.workspaces, last_good)
+    files, verdicts = accept(bundle.workspaces, last_good)
 
     # A first workspace with an error must not take away the alerts that `noemata publish` had put there.
     inherited = [] if any(verdict.accepted for verdict in verdicts.values()) else before.inherited

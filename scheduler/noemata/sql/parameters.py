@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from noemata.sql.quoting import literal
 from noemata.sql.snippets import Snippet
 from noemata.sql.tokens import SqlError, Token, join, tokenize
+from noemata.support.copies import TooLargeError, count_copy
 from noemata.support.jsonfile import did_you_mean
 
 # Stands for a value that only a run will give, so that the SQL around it can be checked before then.
@@ -18,12 +19,14 @@ def bind(sql: str, parse: Callable[[str], Snippet], values: Mapping[str, object]
     snippet = parse(sql)
     if not snippet.unbound:
         return snippet
+    _count(sql)
     return parse(join([_filled(token, values) for token in tokenize(snippet.text)]))
 
 
 def typed_literal(value: object, type_name: str) -> str:
     if value is NOT_GIVEN:
         return f"defaultValueOfTypeName({literal(type_name)})"
+    _count(value)
     if type_name == "String" and isinstance(value, str | int) and not isinstance(value, bool):
         return literal(str(value))
     if (integer := _INTEGER_TYPE.fullmatch(type_name)) and value is not None:
@@ -31,9 +34,16 @@ def typed_literal(value: object, type_name: str) -> str:
         bits = int(integer[2])
         lowest = 0 if integer[1] else -(2 ** (bits - 1))
         if not re.fullmatch(r"-?[0-9]{1,80}", str(value)) or not lowest <= int(str(value)) < lowest + 2**bits:
-            raise SqlError(f"{value!r} is not a whole number that fits {type_name}")
+            raise SqlError(f"{value!r:.80} is not a whole number that fits {type_name}")
         value = str(value)
     return f"CAST({_literal(value)}, {literal(type_name)})"
+
+
+def _count(value: object) -> None:
+    try:
+        count_copy(value)
+    except TooLargeError as error:
+        raise SqlError(str(error)) from None
 
 
 def _filled(token: Token, values: Mapping[str, object]) -> Token:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,6 +17,14 @@ _CAUSES = {
     "\u00a0": "this is a non-breaking space; type a plain one",
 }
 MAX_DEPTH = 64
+_NOT_FILES = {
+    stat.S_IFIFO: "a FIFO",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+}
+# Comparing takes time that grows with the square of the length.
+_LONGEST_MISSPELLING = 1000
 
 
 class JsonFileError(ValueError):
@@ -26,6 +35,12 @@ class JsonFileError(ValueError):
 
 class _Pairs(list[tuple[str, Any]]):
     """An object as written, so that a repeated key can be reported with its whole path."""
+
+
+def why_not_a_file(mode: int) -> str | None:
+    """Ask before opening: a FIFO waits for a writer, and a device may never end."""
+    kind = _NOT_FILES.get(stat.S_IFMT(mode))
+    return kind and f"it is {kind}, and not a regular file"
 
 
 def parse_json(content: bytes) -> Any:
@@ -53,7 +68,7 @@ def field_path(parts: Sequence[str | int]) -> str:
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
-    close = difflib.get_close_matches(word, list(known), n=1)
+    close = difflib.get_close_matches(word, list(known), n=1) if len(word) <= _LONGEST_MISSPELLING else []
     return f'; did you mean "{close[0]}"?' if close else ""
 
 

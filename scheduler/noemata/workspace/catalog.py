@@ -8,6 +8,8 @@ from typing import Any
 
 from noemata.detectors.threshold import Threshold
 from noemata.sql.scan import fingerprint
+from noemata.sql.snippets import Snippet
+from noemata.support.copies import counting_copies
 from noemata.support.errors import NoemataError, UsageError, describe
 from noemata.support.jsonfile import did_you_mean
 from noemata.workspace.access import ACCESS_FILE, check_access_file
@@ -16,9 +18,10 @@ from noemata.workspace.documents import Document, read_documents
 from noemata.workspace.draft import WORKFLOWS, shared_path
 from noemata.workspace.fixed_labels import fixed_labels
 from noemata.workspace.frames import Frame, Frames
-from noemata.workspace.plan import DetectorStep, Plan, Planner
-from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
+from noemata.workspace.plan import DetectorStep, Plan, PlannedStep, Planner, QueryStep
+from noemata.workspace.problems import InvalidError, Problem, error_lines, invalid, parse_model
 from noemata.workspace.routes import AmbiguousRouteError, Match, rooted
+from noemata.workspace.scalar_cycles import cycle_in
 from noemata.workspace.templates import Expansion, Templates
 from noemata.workspace.workflow import Workflow
 
@@ -51,8 +54,8 @@ class Catalog:
                 raise NoemataError(self.invalid[ref])
             return self.workflows[ref]
         known = refs if "#" in name else [ref.rpartition("#")[2] for ref in refs]
-        unread = "".join(f"\n{message}" for ref, message in self.invalid.items() if "#" not in ref)
-        raise UsageError(f"there is no workflow {name}{did_you_mean(name, known)}{unread}")
+        unread = error_lines([message for ref, message in self.invalid.items() if "#" not in ref])
+        raise UsageError("\n".join([f"there is no workflow {name}{did_you_mean(name, known)}", *unread]))
 
 
 def matching_refs(name: str, refs: Iterable[str]) -> list[str]:
@@ -64,6 +67,7 @@ def matching_refs(name: str, refs: Iterable[str]) -> list[str]:
     return [ref for ref in refs if ref in (path, f"{path}#{key}")]
 
 
+@counting_copies()
 def build_catalog(files: Mapping[str, bytes]) -> Catalog:
     """Never raises: whatever is wrong with one workflow leaves the others as they are."""
     documents = read_documents(files)
@@ -178,6 +182,7 @@ class _Entry:
         except AmbiguousRouteError as error:
             raise self._invalid("", str(error)) from None
 
+    @counting_copies()
     def _plan(
         self, definition: Definition, written: Mapping[str, Any], match: Match | None, given: Mapping[str, str]
     ) -> Plan:
@@ -190,7 +195,11 @@ class _Entry:
                 raise self._invalid("", f"its frame is invalid: {error.problems[0]}") from None
         arguments = self._expansion.arguments if self._expansion else {}
         listed = isinstance(written["execute"], list)
-        return Planner(frame, arguments, self._path, f"{self._key}.execute", listed).plan(definition.execute or [])
+        plan = Planner(frame, arguments, self._path, f"{self._key}.execute", listed).plan(definition.execute or [])
+        if frame and frame.cycle:
+            for cycle in filter(None, (cycle_in(_scalars_of(step)) for step in plan.steps)):
+                raise self._invalid("", f"its frame is invalid: {Problem(frame.path, 'view.with', cycle)}")
+        return plan
 
     def _invalid(self, field: str, message: str) -> InvalidError:
         return invalid(self._path, f"{self._key}.{field}".rstrip("."), message)
@@ -201,6 +210,16 @@ class _Entry:
         if self._expansion and field and field not in self._written:
             return replace(problem, message=f"{problem.message} (from the template {self._expansion.ref})")
         return problem
+
+
+def _scalars_of(step: PlannedStep) -> Mapping[str, Snippet]:
+    if isinstance(step, DetectorStep):
+        return step.detector.scan.scalars
+    if not (isinstance(step, QueryStep) and (view := step.view)):
+        return {}
+    if step.query.selects_all:
+        return view.scalars
+    return view.scalars_in([step.query, *view.filters, *filter(None, [view.timestamp])])
 
 
 def _scan_key(plan: Plan, definition: Definition) -> str | None:

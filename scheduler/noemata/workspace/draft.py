@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 
 from noemata.support.errors import NoemataError
+from noemata.support.jsonfile import why_not_a_file
 from noemata.workspace.access import ACCESS_FILE
 
 ROOT = "@frames"
@@ -31,6 +32,8 @@ def _read(root: Path, wanted: Callable[[str], bool]) -> dict[str, bytes]:
     for path, entry in _walk(root):
         if wanted(path):
             try:
+                if cause := why_not_a_file(entry.stat().st_mode):
+                    raise OSError(None, cause)
                 with Path(entry).open("rb") as file:
                     # One byte more than the limit is enough for the catalog to refuse the file.
                     files[path] = file.read(min(entry.stat().st_size, MAX_FILE_BYTES) + 1)

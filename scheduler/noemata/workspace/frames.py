@@ -13,12 +13,14 @@ from noemata.sql.quoting import identifier
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.tokens import SqlError
 from noemata.sql.view import View, source_column
+from noemata.support.copies import counting_copies
 from noemata.support.jsonfile import did_you_mean
 from noemata.workspace.documents import Document
 from noemata.workspace.draft import FRAME
 from noemata.workspace.frame_model import FrameFile, Layer, Param, Parent, Table
 from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
 from noemata.workspace.routes import AmbiguousRouteError, Routes, param_of, rooted, route_of
+from noemata.workspace.scalar_cycles import cycle_in
 
 MAX_FRAME_DEPTH = 32
 
@@ -32,6 +34,8 @@ class Frame:
     params: dict[str, Any] = field(default_factory=dict)
     local: bool = False
     depth: int = 1
+    # About scalars that use each other. It makes invalid only the workflows that use one of them.
+    cycle: str | None = None
 
     @property
     def bindings(self) -> dict[str, Any]:
@@ -55,9 +59,14 @@ class Frames:
         problems: list[Problem] = []
         for path in self._documents:
             try:
-                frames.append(self.resolve(path, {}))
+                frame = self.resolve(path, {})
             except InvalidError as error:
                 problems += error.problems
+                continue
+            if frame.cycle:
+                problems.append(Problem(self._documents[path].source_of("view"), "view.with", frame.cycle))
+            else:
+                frames.append(frame)
         return frames, list(dict.fromkeys(problems))
 
     def resolve_once(self, path: str, given: Mapping[str, Any]) -> Frame:
@@ -78,7 +87,7 @@ class Frames:
                 self._resolved[key] = error
         result = self._resolved[key]
         if isinstance(result, InvalidError):
-            raise InvalidError(result.problems)
+            raise result.with_traceback(None)
         return result
 
     def _model(self, path: str) -> FrameFile:
@@ -95,6 +104,7 @@ class Frames:
                 ) from None
         return self._models[path]
 
+    @counting_copies()
     def _build(self, path: str, given: Mapping[str, Any], children: tuple[str, ...]) -> Frame:
         model = self._model(path)
         own = {name: given.get(name, param.default) for name, param in model.params.items()}
@@ -121,6 +131,7 @@ class Frames:
         for name in filter(None, map(param_of, route_of(path))):
             if name not in frame.params:
                 raise invalid(path, "params", f'the route has {{{name}}}, so declare "{name}" here, with its type')
+        frame.cycle = next(filter(None, (cycle_in(view.scalars) for view in frame.views.values())), None)
         return frame
 
     def _inherit(

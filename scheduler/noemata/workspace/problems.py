@@ -13,6 +13,11 @@ from noemata.support.jsonfile import did_you_mean, field_path
 Parsed = TypeVar("Parsed", bound=BaseModel)
 Location = tuple[str | int, ...]
 
+# In one message, and in all that a command prints.
+MAX_IN_MESSAGE = 20
+MAX_PRINTED = 100
+MAX_LINE_CHARACTERS = 2000
+
 _MESSAGES = {
     "missing": "this field is required",
     "model_type": "write an object, in { }",
@@ -40,11 +45,27 @@ class Problem:
 class InvalidError(NoemataError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys(problems))
-        super().__init__("\n".join(map(str, self.problems)))
+        super().__init__("\n".join(error_lines(self.problems)))
+
+
+def error_lines(
+    problems: Sequence[Problem | str], limit: int = MAX_IN_MESSAGE, length: int = MAX_LINE_CHARACTERS
+) -> list[str]:
+    """The first few, and then how many more there are."""
+    return [*(shortened(str(problem), length) for problem in problems[:limit]), *more(len(problems) - limit, "error")]
+
+
+def more(count: int, noun: str) -> list[str]:
+    return [f"and {count:,} more {noun}{'s' * (count > 1)}"] if count > 0 else []
+
+
+def shortened(text: str, length: int = MAX_LINE_CHARACTERS) -> str:
+    """Cut in the middle, since a message names the place first and the remedy last."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
 
 
 def invalid(path: str, field: str, message: str) -> InvalidError:
-    return InvalidError([Problem(path, field, message)])
+    return InvalidError([Problem(path, shortened(field), shortened(message))])
 
 
 def parse_model(model: type[Parsed], written: Any, path: str, prefix: Location = ()) -> Parsed:
@@ -52,7 +73,11 @@ def parse_model(model: type[Parsed], written: Any, path: str, prefix: Location =
         return model.model_validate(written)
     except ValidationError as error:
         raise InvalidError(
-            Problem(path, field_path((*prefix, *_as_written(detail, written))), _message(detail, model))
+            Problem(
+                path,
+                shortened(field_path((*prefix, *_as_written(detail, written)))),
+                shortened(_message(detail, model)),
+            )
             for detail in error.errors()
         ) from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from noemata.detectors.fields import Argument
+from noemata.support.copies import TooLargeError, count_bytes, count_copy, counting_copies
 from noemata.support.jsonfile import did_you_mean, field_path
 from noemata.workspace.definition_model import Template
 from noemata.workspace.documents import Document
@@ -13,8 +14,8 @@ from noemata.workspace.problems import InvalidError, Location, Problem, invalid,
 from noemata.workspace.routes import rooted
 
 PARAM = "@param"
-# Arguments are copied to each place that names them, so a small file could otherwise grow without bound.
-MAX_EXPANDED_VALUES = 100_000
+# What a place in an object or a list counts as. A template's own text is shared by its users, and is not counted.
+_BYTES_OF_A_VALUE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,16 +34,19 @@ class Templates:
     def __init__(self, documents: Mapping[str, Document]) -> None:
         self._documents = {path: document for path, document in documents.items() if path.endswith(TEMPLATES)}
         self._templates: dict[str, Template | InvalidError] = {}
+        self._sizes: dict[str, int] = {}
         self.problems: list[Problem] = []
         for path, document in self._documents.items():
             self.problems += document.problems
             for key, written in document.content.items():
                 try:
                     self._templates[f"{path}#{key}"] = _parse(written, document.source_of(key), key)
+                    self._sizes[f"{path}#{key}"] = _BYTES_OF_A_VALUE * _values_in(written)
                 except InvalidError as error:
                     self._templates[f"{path}#{key}"] = error
                     self.problems += error.problems
 
+    @counting_copies()
     def expand(self, written: Mapping[str, Any], path: str, key: str, folder: str) -> Expansion:
         use, given = written["use"], written.get("with", {})
         if not isinstance(use, str) or "#" not in use:
@@ -72,9 +76,10 @@ class Templates:
         if problems:
             raise InvalidError(problems)
         try:
-            expanded = _Filler(arguments).fill(template.workflow)
-        except OverflowError:
-            raise invalid(path, f"{key}.with", f"it expands past the limit of {MAX_EXPANDED_VALUES:,} values") from None
+            count_bytes(self._sizes[ref])
+            expanded = _filled(template.workflow, arguments)
+        except TooLargeError as error:
+            raise invalid(path, f"{key}.with", str(error)) from None
         own = {name: value for name, value in written.items() if name not in ("use", "with")}
         return Expansion(ref, expanded | own, arguments, template_key in document.overrides)
 
@@ -94,23 +99,30 @@ def _object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-class _Filler:
-    def __init__(self, arguments: Mapping[str, Any]) -> None:
-        self._arguments = arguments
-        self._values = 0
+def _values_in(value: Any) -> int:
+    return 1 + sum(
+        map(_values_in, value.values() if isinstance(value, dict) else value if isinstance(value, list) else ())
+    )
 
-    def fill(self, value: Any, *, given: bool = False) -> Any:
-        """Text that was `given` is marked, so that the field it lands in keeps it from being code."""
-        self._values += 1
-        if self._values > MAX_EXPANDED_VALUES:
-            raise OverflowError
-        if isinstance(value, dict):
-            if PARAM in value and not given:
-                return self.fill(self._arguments[value[PARAM]], given=True)
-            return {key: self.fill(item, given=given) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.fill(item, given=given) for item in value]
-        return Argument(value) if given and isinstance(value, str) else value
+
+def _filled(value: Any, arguments: Mapping[str, Any]) -> Any:
+    if isinstance(value, dict) and PARAM in value:
+        count_copy(argument := arguments[value[PARAM]])
+        return _marked(argument)
+    if isinstance(value, dict):
+        return {key: _filled(item, arguments) for key, item in value.items()}
+    return [_filled(item, arguments) for item in value] if isinstance(value, list) else value
+
+
+def _marked(argument: Any) -> Any:
+    """The field that marked text lands in keeps it from being code."""
+    if isinstance(argument, dict | list):
+        count_bytes(_BYTES_OF_A_VALUE * len(argument))
+    if isinstance(argument, dict):
+        return {key: _marked(item) for key, item in argument.items()}
+    if isinstance(argument, list):
+        return [_marked(item) for item in argument]
+    return Argument(argument) if isinstance(argument, str) else argument
 
 
 def _parse(written: Any, path: str, key: str) -> Template:

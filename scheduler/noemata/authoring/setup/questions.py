@@ -57,7 +57,7 @@ class Question:
 
 
 def _check(field: str, value: Any) -> None:
-    """Judged by the config's own model, apart from the other answers."""
+    """Checked by the config's own model, apart from the other answers."""
     section, _, key = field.partition(".")
     document: dict[str, Any] = {"clickhouse": {"url": "http://localhost"}}
     if field == DESTINATIONS:

@@ -10,6 +10,7 @@ from noemata.support.errors import NoemataError
 from noemata.workspace.access import ACCESS_FILE
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ROOT, is_local, read_draft
+from noemata.workspace.problems import MAX_PRINTED, error_lines
 
 app = typer.Typer(add_completion=False)
 
@@ -34,8 +35,8 @@ def manifest(
     if not files:
         raise NoemataError(f"{root / prefix} holds no shared files")
     # The whole draft is read, because a folder may borrow frames and templates from outside itself.
-    if problems := [str(problem) for problem in build_catalog(draft).problems if problem.path in files]:
-        raise NoemataError("\n".join(["the workspace is invalid:", *problems]))
+    if problems := [problem for problem in build_catalog(draft).problems if problem.path in files]:
+        raise NoemataError("\n".join(["the workspace is invalid:", *error_lines(problems, MAX_PRINTED)]))
     for path in sorted(draft.keys() - files.keys()):
         if path.endswith(f"/{ACCESS_FILE}") and prefix.startswith(path.removesuffix(ACCESS_FILE)):
             print(f"note: {printable(path)} guards this folder, so another workspace must hold it", file=sys.stderr)

@@ -11,6 +11,7 @@ from noemata.publishing.revisions import Revision, Revisions
 from noemata.support.errors import NoemataError
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import is_local, read_draft
+from noemata.workspace.problems import MAX_PRINTED, error_lines
 
 app = typer.Typer(add_completion=False)
 
@@ -36,7 +37,9 @@ def publish(
     catalog = build_catalog(files)
     if catalog.problems:
         raise NoemataError(
-            "\n".join(["nothing was published, because the draft is invalid:", *map(str, catalog.problems)])
+            "\n".join(
+                ["nothing was published, because the draft is invalid:", *error_lines(catalog.problems, MAX_PRINTED)]
+            )
         )
     revision, changed = asyncio.run(_publish(config, files, take_over))
     if output is Output.JSONL:

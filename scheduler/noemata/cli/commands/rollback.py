@@ -15,6 +15,7 @@ from noemata.operating.lookup import revision_named
 from noemata.operating.revisions import Changes
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.workspace.catalog import build_catalog
+from noemata.workspace.problems import MAX_PRINTED, error_lines
 
 app = typer.Typer(add_completion=False)
 
@@ -43,6 +44,6 @@ async def _roll_back(config: Config, name: str) -> tuple[Revision | None, Revisi
         before = await revisions.current()
         after = await revisions.roll_back(revision_named(await revisions.all(), name).id)
         # The release that published it may have accepted what this one does not.
-        for problem in build_catalog(await revisions.files(after)).problems:
+        for problem in error_lines(build_catalog(await revisions.files(after)).problems, MAX_PRINTED):
             print_note(f"warning: {problem}")
         return before, after

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated
 
 import typer
@@ -19,6 +19,7 @@ from noemata.config import Config
 from noemata.support.errors import UsageError
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ROOT, TESTS, ignored_files, read_draft, read_tests
+from noemata.workspace.problems import MAX_IN_MESSAGE, more
 
 app = typer.Typer(add_completion=False)
 
@@ -59,15 +60,20 @@ async def _run(tests: Iterable[Test | Unusable], config: Config, output: Output)
     results = []
     async for result in run_tests(tests, config):
         results.append(result)
+        shown, others = result.problems[:MAX_IN_MESSAGE], more(len(result.problems) - MAX_IN_MESSAGE, "error")
         if output is Output.JSONL:
-            print_json(asdict(result))
+            print_json(asdict(replace(result, problems=shown)))
+            for note in others:
+                print_note(note)
             continue
         print(f"{_WORDS[result.outcome]:5} {one_line(result.label)}", flush=True)
-        for problem in result.problems:
+        for problem in shown:
             text = (
                 problem.message
                 if result.outcome == "failed"
                 else ": ".join(filter(None, (problem.field, problem.message)))
             )
             print("\n".join(f"      {one_line(line)}" for line in text.split("\n")))
+        for note in others:
+            print(f"      {note}")
     return results

@@ -18,6 +18,7 @@ from noemata.evaluation.validation import validate_draft, validate_online, valid
 from noemata.support import times
 from noemata.support.errors import UsageError
 from noemata.workspace.draft import MAX_FILE_BYTES, read_tests
+from noemata.workspace.problems import MAX_PRINTED, more, shortened
 
 app = typer.Typer(add_completion=False)
 
@@ -52,11 +53,13 @@ def validate(
     if online:
         asyncio.run(ask_clickhouse())
     for level, problems in (("error", report.problems), ("warning", report.warnings)):
-        for problem in problems:
+        for problem in problems[:MAX_PRINTED]:
             if output is Output.JSONL:
                 print_json({"level": level, **asdict(problem)})
             else:
-                print(f"{level}: {one_line(str(problem))}")
+                print(f"{level}: {one_line(shortened(str(problem)))}")
+        for note in more(len(problems) - MAX_PRINTED, level):
+            print_note(note)
         if github:
             print_annotations(annotator, level, problems, output)
     if junit:
