@@ -102,11 +102,6 @@ spec:
                     x-kubernetes-validations:
                     - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
                       rule: self.matches('^https?://[^/@ ]+(/.*)?$')
-                  database:
-                    description: Where a table that names no database is.
-                    minLength: 1
-                    type: string
-                    default: default
                   serverSecretRef:
                     properties:
                       name:
@@ -171,6 +166,11 @@ spec:
                     - name
                     type: object
                     description: A private certificate authority to trust.
+                  database:
+                    description: Where a table that names no database is.
+                    minLength: 1
+                    type: string
+                    default: default
                 required:
                 - url
                 - serverSecretRef
@@ -290,22 +290,12 @@ spec:
                     - all
                     type: string
                     default: non_local
-                  concurrency:
-                    description: How many workflow queries each pod runs at once.
-                    maximum: 256
-                    minimum: 1
-                    type: integer
-                    default: 8
-                  timeout:
-                    description: The budget of one slice of a run, unless its workflow sets another.
-                    maxLength: 40
-                    type: string
-                    x-kubernetes-validations:
-                    - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
-                      rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
-                    default: 30s
                   limits:
                     properties:
+                      maxThreads:
+                        minimum: 1
+                        type: integer
+                        description: How many threads one query may use.
                       maxMemory:
                         pattern: ^[0-9]*\.?[0-9]+ ?([KMGTP]i?B|B)?$
                         x-kubernetes-int-or-string: true
@@ -314,39 +304,11 @@ spec:
                         pattern: ^[0-9]*\.?[0-9]+ ?([KMGTP]i?B|B)?$
                         x-kubernetes-int-or-string: true
                         description: Bytes, or text such as "50GiB".
-                      maxThreads:
-                        minimum: 1
-                        type: integer
-                        description: How many threads one query may use.
                     type: object
                     description: Bounds on each query. An unset one is left to the ClickHouse user's profile.
                     default: {}
-                  sharedScans:
-                    description: Whether workflows that read the same rows may share a query.
-                    type: boolean
-                    default: true
                   delivery:
                     properties:
-                      capacity:
-                        description: How many events may wait for each destination.
-                        minimum: 1
-                        type: integer
-                        default: 10000
-                      overflow:
-                        description: What a full queue drops.
-                        enum:
-                        - drop_oldest
-                        - drop_newest
-                        type: string
-                        default: drop_oldest
-                      retryFor:
-                        description: How long an event is retried before it counts as failed.
-                        maxLength: 40
-                        type: string
-                        x-kubernetes-validations:
-                        - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
-                          rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
-                        default: 1h
                       destinations:
                         description: Each gets every event.
                         items:
@@ -425,12 +387,6 @@ spec:
                               - otlp
                               - clickhouse
                               type: string
-                            name:
-                              maxLength: 63
-                              pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$
-                              type: string
-                              description: Its `destination` label in metrics. The default is its type, numbered from the
-                                second of a type.
                             urls:
                               items:
                                 maxLength: 2048
@@ -441,29 +397,14 @@ spec:
                               maxItems: 10
                               minItems: 1
                               type: array
-                              description: 'For `alertmanager`: every peer of the cluster.'
-                            resendInterval:
-                              maxLength: 40
-                              type: string
-                              x-kubernetes-validations:
-                              - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
-                                rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
-                              description: 'For `alertmanager`: how often open alerts are sent again. The default is 30s.'
-                            holdFor:
-                              maxLength: 40
-                              type: string
-                              x-kubernetes-validations:
-                              - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
-                                rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
-                              description: 'For `alertmanager`: how long it keeps an alert open when no scheduler resends
-                                it. The default is 30m.'
+                              description: For `alertmanager`. Every peer of the cluster.
                             url:
                               maxLength: 2048
                               type: string
                               x-kubernetes-validations:
                               - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
                                 rule: self.matches('^https?://[^/@ ]+(/.*)?$')
-                              description: 'For `webhook`: gets one event a request.'
+                              description: For `webhook`. Gets one event a request.
                             urlSecretRef:
                               properties:
                                 name:
@@ -480,7 +421,7 @@ spec:
                               - name
                               - key
                               type: object
-                              description: 'For `webhook`: a URL that is itself a secret.'
+                              description: For `webhook`. A URL that is itself a secret.
                             signingSecretRef:
                               properties:
                                 name:
@@ -497,19 +438,40 @@ spec:
                               - name
                               - key
                               type: object
-                              description: 'For `webhook`: signs each request, as Standard Webhooks describes.'
+                              description: For `webhook`. Signs each request, as Standard Webhooks describes.
+                            name:
+                              maxLength: 63
+                              pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$
+                              type: string
+                              description: Its `destination` label in metrics. The default is its type, numbered from the
+                                second of a type.
+                            resendInterval:
+                              maxLength: 40
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                                rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                              description: For `alertmanager`. How often open alerts are sent again. The default is 30s.
+                            holdFor:
+                              maxLength: 40
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                                rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                              description: For `alertmanager`. How long Alertmanager keeps an alert open when no scheduler
+                                resends it. The default is 30m.
                             endpoint:
                               maxLength: 2048
                               type: string
                               x-kubernetes-validations:
                               - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
                                 rule: self.matches('^https?://[^/@ ]+(/.*)?$')
-                              description: 'For `otlp`: an OTLP/HTTP base URL.'
+                              description: For `otlp`. An OTLP/HTTP base URL, such as http://collector:4318.
                             table:
                               minLength: 1
                               type: string
-                              description: 'For `clickhouse`: `name` or `database.name`, in the OpenTelemetry exporter''s
-                                log layout.'
+                              description: For `clickhouse`. `name` or `database.name`, in the OpenTelemetry exporter's log
+                                layout.
                           required:
                           - type
                           type: object
@@ -520,8 +482,6 @@ spec:
                             rule: self.type != 'otlp' || has(self.endpoint)
                           - message: a destination of type clickhouse needs table
                             rule: self.type != 'clickhouse' || has(self.table)
-                          - message: a destination of type webhook needs either url or urlSecretRef
-                            rule: self.type != 'webhook' || has(self.url) != has(self.urlSecretRef)
                           - message: urls belongs only to type alertmanager
                             rule: '!has(self.urls) || self.type in [''alertmanager'']'
                           - message: resendInterval belongs only to type alertmanager
@@ -532,6 +492,8 @@ spec:
                             rule: '!has(self.endpoint) || self.type in [''otlp'']'
                           - message: table belongs only to type clickhouse
                             rule: '!has(self.table) || self.type in [''clickhouse'']'
+                          - message: a destination of type webhook needs either url or urlSecretRef
+                            rule: self.type != 'webhook' || has(self.url) != has(self.urlSecretRef)
                           - message: url belongs only to type webhook
                             rule: '!has(self.url) || self.type in [''webhook'']'
                           - message: urlSecretRef belongs only to type webhook
@@ -553,6 +515,27 @@ spec:
                         type: array
                         default:
                         - type: stdout
+                      capacity:
+                        description: How many events of one workflow may wait for each destination, beside those of its largest
+                          run.
+                        minimum: 1
+                        type: integer
+                        default: 10000
+                      overflow:
+                        description: What a workflow's full backlog drops.
+                        enum:
+                        - drop_oldest
+                        - drop_newest
+                        type: string
+                        default: drop_oldest
+                      retryFor:
+                        description: How long an event is retried before it counts as failed.
+                        maxLength: 40
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                          rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                        default: 1h
                       externalLabels:
                         additionalProperties:
                           type: string
@@ -562,6 +545,24 @@ spec:
                     type: object
                     description: Where events go.
                     default: {}
+                  concurrency:
+                    description: How many workflow queries run at once.
+                    maximum: 256
+                    minimum: 1
+                    type: integer
+                    default: 8
+                  timeout:
+                    description: The budget of one slice of a run, unless its workflow sets another.
+                    maxLength: 40
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                      rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                    default: 30s
+                  sharedScans:
+                    description: Whether workflows that read the same rows may share a query.
+                    type: boolean
+                    default: true
                   selfAlerts:
                     properties:
                       enabled:
@@ -605,6 +606,11 @@ spec:
                     minimum: 1024
                     type: integer
                     default: 8080
+                  sessionsDatabase:
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$
+                    type: string
+                    description: The database of the sessions table. The default is the file store's.
                   publicUrl:
                     maxLength: 2048
                     type: string
@@ -621,11 +627,6 @@ spec:
                     - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
                       rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
                     default: 12h
-                  sessionsDatabase:
-                    maxLength: 63
-                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$
-                    type: string
-                    description: The database of the sessions table. The default is the file store's.
                 type: object
                 description: The HTTP listener.
                 default: {}
@@ -696,13 +697,6 @@ spec:
                     - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
                       rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
                     description: How long one request may take. The default is 10s.
-                  otlpEndpoint:
-                    maxLength: 2048
-                    type: string
-                    x-kubernetes-validations:
-                    - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
-                      rule: self.matches('^https?://[^/@ ]+(/.*)?$')
-                    description: An OTLP/HTTP base URL for run records and spans.
                   logLevel:
                     description: The least severe log lines to write.
                     enum:
@@ -720,6 +714,13 @@ spec:
                     - text
                     type: string
                     default: auto
+                  otlpEndpoint:
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/.*)?$')
+                    description: An OTLP/HTTP base URL for run records and spans.
                 type: object
                 description: Logs, run records and spans.
                 default: {}

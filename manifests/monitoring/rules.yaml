@@ -32,7 +32,8 @@ groups:
       severity: critical
     annotations:
       summary: Workflow {{ $labels.workflow }} has stopped running
-      description: An occurrence has been due for more than 10 minutes, and has not been attempted.
+      description: An occurrence has been due for more than 10 minutes, and has not been admitted. The scheduler is overloaded,
+        or cannot use ClickHouse or Keeper.
       runbook: docs/runbook.md#noemataworkflownotrunning
   - alert: NoemataWorkflowOccurrencesSkipped
     expr: |-
@@ -78,7 +79,8 @@ groups:
       severity: critical
     annotations:
       summary: Events for {{ $labels.destination }} were lost
-      description: In the last 15 minutes its queue overflowed, or it refused events, or they were retried for too long.
+      description: In the last 15 minutes a workflow's backlog overflowed, or the destination refused events, or they were
+        retried for too long.
       runbook: docs/runbook.md#noematadeliverydropped
   - alert: NoemataDestinationDown
     expr: min by (namespace, noemata_deployment, destination) (noemata_delivery_up) == 0
@@ -87,7 +89,7 @@ groups:
       severity: critical
     annotations:
       summary: Events are not reaching {{ $labels.destination }}
-      description: Sending has failed for 5 minutes. Events wait in memory, and are being retried.
+      description: Sending has failed for 5 minutes. Events wait in the outbox, which outlives a restart, and are being retried.
       runbook: docs/runbook.md#noematadestinationdown
   - alert: NoemataDependencyDown
     expr: min by (namespace, noemata_deployment, dependency) (noemata_scheduler_dependency_up) == 0
@@ -97,7 +99,8 @@ groups:
     annotations:
       summary: A scheduler of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} cannot reach {{ $labels.dependency
         }}
-      description: It runs no workflow meanwhile. If no other replica can reach it either, nothing is alerting.
+      description: It admits no run meanwhile, so none fails, and it catches up afterwards. If no other replica can reach
+        it either, no workflow is alerting.
       runbook: docs/runbook.md#noematadependencydown
   - alert: NoemataNoScheduler
     expr: |-

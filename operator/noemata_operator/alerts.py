@@ -62,7 +62,8 @@ ALERTS = (
         "critical",
         "time() - max by ($deployment, workflow) (noemata_workflow_next_occurrence_timestamp_seconds{$pods}) > 600",
         f"{_WORKFLOW} has stopped running",
-        "An occurrence has been due for more than 10 minutes, and has not been attempted.",
+        "An occurrence has been due for more than 10 minutes, and has not been admitted. The scheduler is overloaded, "
+        "or cannot use ClickHouse or Keeper.",
         pending="1m",
     ),
     Alert(
@@ -92,14 +93,15 @@ ALERTS = (
         "critical",
         f"count by ($deployment, destination) (\n  {_LOST_EVENTS}\n)",
         "Events for {{ $labels.destination }} were lost",
-        "In the last 15 minutes its queue overflowed, or it refused events, or they were retried for too long.",
+        "In the last 15 minutes a workflow's backlog overflowed, or the destination refused events, or they were "
+        "retried for too long.",
     ),
     Alert(
         "NoemataDestinationDown",
         "critical",
         "min by ($deployment, destination) (noemata_delivery_up{$pods}) == 0",
         "Events are not reaching {{ $labels.destination }}",
-        "Sending has failed for 5 minutes. Events wait in memory, and are being retried.",
+        "Sending has failed for 5 minutes. Events wait in the outbox, which outlives a restart, and are being retried.",
         pending="5m",
     ),
     Alert(
@@ -107,7 +109,8 @@ ALERTS = (
         "critical",
         "min by ($deployment, dependency) (noemata_scheduler_dependency_up{$pods}) == 0",
         f"A scheduler of {_WHERE} cannot reach {{{{ $labels.dependency }}}}",
-        "It runs no workflow meanwhile. If no other replica can reach it either, nothing is alerting.",
+        "It admits no run meanwhile, so none fails, and it catches up afterwards. If no other replica can reach it "
+        "either, no workflow is alerting.",
         pending="2m",
     ),
     Alert(

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from noemata import __version__
 from noemata.config.delivery import TelemetryConfig
 from noemata.support.errors import NoemataError
+from noemata.support.tasks import first_of
 from noemata.telemetry.logs import configure_logging
 from noemata_operator.cluster.api import CONNECTIONS, Api
 from noemata_operator.cluster.lease import Lease
@@ -57,26 +58,14 @@ async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port:
         await lease.acquire()
         log.info("lease.acquired")
         metrics.leader.set(1)
-        await _race(queue.run(), lease.hold())
+        await first_of(queue.run(), lease.hold())
         raise NoemataError("the Lease could not be renewed, so another replica may be acting")
 
     try:
-        await _race(lead(), watch(namespaces, queue.add, watching, stopping), stopping.wait())
+        await first_of(lead(), watch(namespaces, queue.add, watching, stopping), stopping.wait())
     finally:
         await lease.release()
         await runner.cleanup()
-
-
-async def _race(*work: Awaitable[object]) -> None:
-    """Run until one ends, in whatever way, and then stop the others."""
-    tasks = [asyncio.ensure_future(each) for each in work]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    done.pop().result()
 
 
 async def _serve(

@@ -13,8 +13,14 @@ from noemata_operator.children.schedulers import scheduler_deployment
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.cluster.children import Children, NameTakenError
 from noemata_operator.cluster.stores import Stores
-from noemata_operator.decisions.conflicts import Peer, namespace_rival, publishing_rival, retention_of, retention_rival
-from noemata_operator.decisions.views import lane_view, pods_view
+from noemata_operator.decisions.conflicts import (
+    Peer,
+    namespace_conflict,
+    publishing_conflict,
+    retention_conflict,
+    retention_of,
+)
+from noemata_operator.decisions.views import pods_view, slot_view
 from noemata_operator.decisions.world import World, access_key, released
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.fields import Json
@@ -32,7 +38,7 @@ class Observation:
     deployment: Json | None
     schema_job: Json | None
     publish_job: Json | None
-    publishing_rival: Obstacle | None
+    publishing_conflict: Obstacle | None
 
 
 def refusal(error: ApiError) -> Obstacle:
@@ -79,23 +85,25 @@ class Observer:
         contested = not access.obstacle and retention_of(access.record) != me.retention
         peers = await self._peers() if contested or manager not in (None, str(key)) else []
         namesakes = [] if me.settled else await self._peers(fieldSelector=f"spec.namespace={spec.namespace}")
-        objection = invalid or namespace_rival(me, namesakes, access) or retention_rival(me, peers, access, active)
+        objection = (
+            invalid or namespace_conflict(me, namesakes, access) or retention_conflict(me, peers, access, active)
+        )
         if not objection and not spec.suspend and (active is None or active.spec != released(spec)):
             objection = await self._try_out(owner, spec, has_pods=active is not None and spec.replicas > 0)
 
         now = times.now()
-        publish_lane = lane_view("publish", publish_job, pods, now)
+        publish_slot = slot_view("publish", publish_job, pods, now)
         world = World(
             now=now,
             spec=spec,
             accesses=accesses,
             admin_secret_version=admin_version,
-            schema_lane=lane_view("schema", schema_job, pods, now),
-            publish_lane=publish_lane,
-            pods=pods_view(deployment, pods, publish_job, publish_lane, now),
+            schema_slot=slot_view("schema", schema_job, pods, now),
+            publish_slot=publish_slot,
+            pods=pods_view(deployment, pods, publish_job, publish_slot, now),
             objection=objection,
         )
-        return Observation(world, deployment, schema_job, publish_job, publishing_rival(me, peers, manager))
+        return Observation(world, deployment, schema_job, publish_job, publishing_conflict(me, peers, manager))
 
     async def monitoring_kinds(self) -> frozenset[str]:
         """Which of the Prometheus Operator's kinds the cluster has now."""

@@ -60,7 +60,7 @@ class Reconciler:
         world, sources = seen.world, [_source(workspace) for workspace in workspaces]
         plan = decide(State(status.schema_state, status.releases), world)
         releases = status.releases if spec.suspend else plan.state.releases
-        publishing = decide_publishing(key, status.publishing, releases, sources, world, seen.publishing_rival)
+        publishing = decide_publishing(key, status.publishing, releases, sources, world, seen.publishing_conflict)
         if spec.suspend:
             serving = releases.active is not None and counts(seen.deployment)[1] >= spec.replicas
             claims = conditions.suspension(ready=serving)
@@ -81,7 +81,7 @@ class Reconciler:
             conditions.schema_obstacle(plan, world)
             or refused
             or rollout_obstacle(actor.deployment, spec.replicas, world.pods)
-            or conditions.lost_pod(world.publish_lane)
+            or conditions.lost_pod(world.publish_slot)
             or publishing.attempts.failure
         )
         await self._report(

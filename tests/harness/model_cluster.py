@@ -53,7 +53,7 @@ class ModelCluster:
         self.crashing = {"crashing"}
         self.objection = None
         self.overdue = ()
-        self.publish_lane = JobSlot()
+        self.publish_slot = JobSlot()
         self.job = None
         # The release that the Deployment asks a pod of, and the pods that there are.
         self.wanted = None
@@ -78,9 +78,9 @@ class ModelCluster:
             overdue=self.overdue,
             last_schema_exit=self.last_exit,
         )
-        lane = JobSlot(self.job.view, busy=not self.job.ended) if self.job else JobSlot()
+        slot = JobSlot(self.job.view, busy=not self.job.ended) if self.job else JobSlot()
         accesses = {access_key(spec): access for spec in specs}
-        return World(self.now, self.spec, accesses, self.admin_version, lane, self.publish_lane, pods, self.objection)
+        return World(self.now, self.spec, accesses, self.admin_version, slot, self.publish_slot, pods, self.objection)
 
     def operate(self, writes=4):
         """One pass of an operator that dies after this many of its writes."""

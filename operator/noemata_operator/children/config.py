@@ -35,8 +35,6 @@ def config_document(spec: DeploymentSpec) -> Json:
     workflows = _plain(spec.workflows)
     if "destinations" in workflows.get("delivery", {}):
         workflows["delivery"]["destinations"] = [_with_secrets(each) for each in spec.workflows.delivery.destinations]
-    if "hold" in workflows.get("self_alerts", {}):
-        workflows["self_alerts"]["for"] = workflows["self_alerts"].pop("hold")
     return {
         "fs": "remote",
         "namespace": spec.namespace,

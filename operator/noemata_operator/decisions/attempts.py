@@ -46,10 +46,10 @@ def aimed_at(attempts: A, attempt: str) -> A:
     return attempts if attempts.attempt == attempt else forgiven(attempts).model_copy(update={"attempt": attempt})
 
 
-def job_step(lane: JobSlot, attempts: Attempts, wanted: Mode | None) -> JobStep:
+def job_step(slot: JobSlot, attempts: Attempts, wanted: Mode | None) -> JobStep:
     """A finished Job stays, with its log, until the next one needs its name."""
-    job = lane.job
-    if not lane.busy:
+    job = slot.job
+    if not slot.busy:
         return JobStep(delete=job is not None, start=wanted) if wanted and not (job and job.deleting) else JobStep()
     if job is None or job.deleting:
         return JobStep()

@@ -18,7 +18,7 @@ MAX_MESSAGE = 4000
 def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
     """Why the pods do not yet run the spec on a schema that was seen to match it."""
     schema, releases, image = plan.state.schema, plan.state.releases, world.spec.image
-    if held := lost_pod(world.schema_lane) or world.blocker or schema.failure:
+    if held := lost_pod(world.schema_slot) or world.blocker or schema.failure:
         running = releases.active and not plan.stopped and world.pods.any_ready
         note = " The schedulers that were running go on as they were." if running else ""
         return held.model_copy(update={"message": held.message + note})
@@ -40,11 +40,11 @@ def schema_obstacle(plan: Plan, world: World) -> Obstacle | None:
     return None
 
 
-def lost_pod(lane: JobSlot) -> Obstacle | None:
+def lost_pod(slot: JobSlot) -> Obstacle | None:
     """It may still be running, so no other Job may start."""
-    if not lane.lost:
+    if not slot.lost:
         return None
-    message = f"A Job's pod does not end: {', '.join(lane.lost)}. Delete its Node if that is lost, or force-delete it."
+    message = f"A Job's pod does not end: {', '.join(slot.lost)}. Delete its Node if that is lost, or force-delete it."
     return Obstacle(reason="PodLost", message=message, stalled=True)
 
 

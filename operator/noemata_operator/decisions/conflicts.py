@@ -42,7 +42,7 @@ def _shares_store(me: Peer, peer: Peer, access: Access) -> bool:
     return peer.key != me.key and (peer.store == me.store or wrote_it)
 
 
-def namespace_rival(me: Peer, peers: Sequence[Peer], access: Access) -> Obstacle | None:
+def namespace_conflict(me: Peer, peers: Sequence[Peer], access: Access) -> Obstacle | None:
     """Pods on one store and namespace are one roster, and would run each other's workflows."""
     for peer in () if me.settled else peers:
         comes_first = peer.settled or (peer.created, peer.key) < (me.created, me.key)
@@ -57,7 +57,7 @@ def namespace_rival(me: Peer, peers: Sequence[Peer], access: Access) -> Obstacle
     return None
 
 
-def retention_rival(me: Peer, peers: Sequence[Peer], access: Access, active: Release | None) -> Obstacle | None:
+def retention_conflict(me: Peer, peers: Sequence[Peer], access: Access, active: Release | None) -> Obstacle | None:
     """Whoever wants what the store already has keeps it. Among the others, the oldest deployment decides."""
     stored = retention_of(access.record)
     if access.obstacle or stored == me.retention:
@@ -65,24 +65,24 @@ def retention_rival(me: Peer, peers: Sequence[Peer], access: Access, active: Rel
     for peer in peers:
         comes_first = peer.retention == stored or (peer.created, peer.key) < (me.created, me.key)
         if _shares_store(me, peer, access) and peer.retention != me.retention and comes_first:
-            return _conflict(str(peer.key), peer.retention)
+            return _retention_obstacle(str(peer.key), peer.retention)
     # A deployment that this operator cannot see changed it since. Changing it back would start a fight.
     unseen = access.written_by not in (None, str(me.key), *(str(peer.key) for peer in peers))
     if unseen and stored and active and retention_of(active.record) == me.retention:
-        return _conflict(str(access.written_by), stored)
+        return _retention_obstacle(str(access.written_by), stored)
     return None
 
 
-def _conflict(rival: str, retention: Retention) -> Obstacle:
+def _retention_obstacle(other: str, retention: Retention) -> Obstacle:
     return Obstacle(
         reason="RetentionConflict",
-        message=f"NoemataDeployment {rival} shares this file store, with runRetentionDays {retention[0]} and "
+        message=f"NoemataDeployment {other} shares this file store, with runRetentionDays {retention[0]} and "
         f"scheduleStateRetentionDays {retention[1]}. Give both the same values, or use another fileStore.database.",
         stalled=True,
     )
 
 
-def publishing_rival(me: Peer, peers: Sequence[Peer], manager: str | None) -> Obstacle | None:
+def publishing_conflict(me: Peer, peers: Sequence[Peer], manager: str | None) -> Obstacle | None:
     """A revision whose manager is gone may be taken over."""
     for peer in peers:
         same_files = (peer.spec.file_store.database, peer.spec.namespace) == (

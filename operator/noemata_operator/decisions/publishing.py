@@ -29,26 +29,26 @@ class Publishing:
 
 
 def decide_publishing(
-    key: Key, attempts: Attempts, releases: Releases, sources: Sequence[Source], world: World, rival: Obstacle | None
+    key: Key, attempts: Attempts, releases: Releases, sources: Sequence[Source], world: World, conflict: Obstacle | None
 ) -> Publishing:
-    lane, active = world.publish_lane, releases.active
+    slot, active = world.publish_slot, releases.active
     if active is None or not world.access(active).finds(active.record):
-        return Publishing(attempts, job_step(lane, attempts, None), pending=WAITING)
+        return Publishing(attempts, job_step(slot, attempts, None), pending=WAITING)
     head = world.access(active).head
-    # The version that runs the files judges them, so a new image publishes again.
+    # The version that runs the files checks them, so a new image publishes again.
     inputs = digest(active.spec.image, {source.name: source.digest for source in sources})
     ours = head is not None and head.managed_by == str(key)
     current = (ours and head is not None and head.notes.inputs == inputs) if sources else not ours
     attempts = aimed_at(attempts, digest(inputs, active) if sources or ours else "")
-    if (job := lane.job) and job.has_result and job.uid != attempts.job:
+    if (job := slot.job) and job.has_result and job.uid != attempts.job:
         attempts = attempts.model_copy(update={"job": job.uid})
         if job.attempt == attempts.attempt and not current:
             attempts = failed(attempts, _failure(job), world.now)
     if current:
-        return Publishing(forgiven(attempts), job_step(lane, attempts, None), inputs, head)
-    due = rival is None and releases.next is None and world.now >= attempts.retry_at
-    step = job_step(lane, attempts, "publish" if due else None)
-    return Publishing(attempts, step, inputs, head, rival or lost_pod(lane) or attempts.failure or PUBLISHING)
+        return Publishing(forgiven(attempts), job_step(slot, attempts, None), inputs, head)
+    due = conflict is None and releases.next is None and world.now >= attempts.retry_at
+    step = job_step(slot, attempts, "publish" if due else None)
+    return Publishing(attempts, step, inputs, head, conflict or lost_pod(slot) or attempts.failure or PUBLISHING)
 
 
 def _failure(job: JobView) -> Obstacle:

@@ -46,7 +46,7 @@ def decide(state: State, world: World) -> Plan:
         state = step(state, world)
     releases = state.releases
     stopped = releases.gate_closed or (releases.next is not None and _needs_stop(releases, releases.next, world))
-    return Plan(state, stopped, job_step(world.schema_lane, state.schema, _job_wanted(state, world, stopped)))
+    return Plan(state, stopped, job_step(world.schema_slot, state.schema, _job_wanted(state, world, stopped)))
 
 
 def attempt_failed(state: State, world: World, failure: Obstacle, mode: Mode) -> State:
@@ -68,7 +68,7 @@ def _follow_spec(state: State, world: World) -> State:
 
 
 def _take_result(state: State, world: World) -> State:
-    job = world.schema_lane.job
+    job = world.schema_slot.job
     if job is None or not job.has_result or job.uid == state.schema.job:
         return state
     state = state.with_schema(job=job.uid)
@@ -135,9 +135,9 @@ def _watch_new_pods(state: State, world: World) -> State:
 
 def _propose(state: State, world: World) -> State:
     schema, releases, access = state.schema, state.releases, world.access(world.spec)
-    if releases.next or world.blocker or schema.record is None or world.schema_lane.busy:
+    if releases.next or world.blocker or schema.record is None or world.schema_slot.busy:
         return state
-    if world.pods.images - {world.spec.image} and (world.pods.overdue or world.publish_lane.busy):
+    if world.pods.images - {world.spec.image} and (world.pods.overdue or world.publish_slot.busy):
         # A new image would have to wait for these too, so the schedulers may as well work meanwhile.
         return state
     wanted = Release(spec=released(world.spec), secrets=access.secrets, record=schema.record)
@@ -158,7 +158,7 @@ def _settle_next(state: State, world: World) -> State:
     access = world.access(waiting)
     if not waiting.vouched:
         still_wanted = state.schema.verdict == "NeedsUpgrade" and schema_inputs(waiting.spec) == state.schema.inputs
-        if world.schema_lane.busy or (still_wanted and not world.blocker):
+        if world.schema_slot.busy or (still_wanted and not world.blocker):
             return state
         if active is None or world.access(active).finds(active.record):
             return state.with_releases(next=None)

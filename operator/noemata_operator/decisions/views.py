@@ -65,7 +65,7 @@ def _cannot_start(pod: Json) -> Obstacle | None:
     return None
 
 
-def lane_view(component: Component, job: Json | None, pods: Sequence[Json], now: Millis) -> JobSlot:
+def slot_view(component: Component, job: Json | None, pods: Sequence[Json], now: Millis) -> JobSlot:
     pods = _of(component, pods)
     running = any(map(_may_run, pods))
     lost = tuple(pod["metadata"]["name"] for pod in pods if _may_run(pod) and _overdue(pod, now - LOST_AFTER))

@@ -90,10 +90,10 @@ class World:
     # By `access_key`, for the spec and for each release.
     accesses: Mapping[str, Access]
     admin_secret_version: str = ""
-    schema_lane: JobSlot = JobSlot()
-    publish_lane: JobSlot = JobSlot()
+    schema_slot: JobSlot = JobSlot()
+    publish_slot: JobSlot = JobSlot()
     pods: Pods = Pods()
-    # Why the spec may not be acted on, whatever its schema: it is invalid, has a rival, or is refused.
+    # Why the spec may not be acted on, whatever its schema: it is invalid, has a conflict, or is refused.
     objection: Obstacle | None = None
 
     def access(self, of: DeploymentSpec | Release) -> Access:

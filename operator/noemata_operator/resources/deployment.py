@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from noemata.config.model import ClickHouseConfig, FileStoreConfig, KeeperConfig, WorkflowsConfig
+from noemata.config.model import Limits as LimitsConfig
+from noemata.config.server import ServerConfig
+from noemata_operator.resources.derived import derived_from
 from noemata_operator.resources.destinations import Delivery, Telemetry
 from noemata_operator.resources.fields import (
-    ByteSize,
     CaRef,
     Count,
-    Duration,
     LoginRef,
     Model,
     NameRef,
@@ -41,11 +43,10 @@ def _stays_as_it_is(optional: str) -> tuple[str, str]:
     return f"has({new}) ? has({old}) && {new} == {old} : !has({old})", f"{optional} {_MOVES_STATE}"
 
 
+@derived_from(ClickHouseConfig, without=["username", "admin_username"])
 class ClickHouse(Model):
     url: Url
     """ClickHouse's HTTP interface. The operator reads the schema record there too."""
-    database: str = Field(default="default", min_length=1)
-    """Where a table that names no database is."""
     server_secret_ref: LoginRef
     """The standing identity of the schedulers, which needs no DDL grant. Changing the Secret rolls the pods."""
     admin_secret_ref: LoginRef | None = None
@@ -54,6 +55,7 @@ class ClickHouse(Model):
     """A private certificate authority to trust."""
 
 
+@derived_from(FileStoreConfig)
 class FileStore(Model):
     database: PlainName = "noemata"
     """The database that holds revisions and workflow state. It cannot change."""
@@ -65,6 +67,7 @@ class FileStore(Model):
     """Makes the tables replicated, on this ClickHouse cluster. It cannot change."""
 
 
+@derived_from(KeeperConfig)
 class Keeper(Model):
     hosts: list[KeeperHost] = Field(min_length=1, max_length=15)
     """The ensemble that ClickHouse itself uses, each member as `host:port`."""
@@ -80,26 +83,13 @@ class Keeper(Model):
     """A Secret with a client certificate, under `tls.crt` and `tls.key`."""
 
 
+@derived_from(LimitsConfig)
 class Limits(Model):
-    max_memory: ByteSize | None = None
-    """Bytes, or text such as "2GiB"."""
-    max_bytes_to_read: ByteSize | None = None
-    """Bytes, or text such as "50GiB"."""
     max_threads: Count | None = None
     """How many threads one query may use."""
 
 
-class SelfAlerts(Model):
-    enabled: bool = True
-    """Whether to alert on failing workflows, ClickHouse, Keeper, commits and destinations."""
-    hold: Duration = Field(default="5m", alias="for")
-    """How long a fault must last before it fires."""
-    severity: Literal["info", "warning", "critical"] = "critical"
-    """The severity of those alerts."""
-    watchdog: bool = False
-    """Whether `NoemataWatchdog` always fires, for a dead man's switch."""
-
-
+@derived_from(WorkflowsConfig)
 class Workflows(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -114,27 +104,16 @@ class Workflows(Model):
     """Whether the pods schedule workflows."""
     selection: Literal["non_local", "local", "all"] = "non_local"
     """Which workflows run. Only `non_local` can be scheduled."""
-    concurrency: Annotated[Count, Field(le=256)] = 8
-    """How many workflow queries each pod runs at once."""
-    timeout: Duration = "30s"
-    """The budget of one slice of a run, unless its workflow sets another."""
     limits: Limits = Limits()
     """Bounds on each query. An unset one is left to the ClickHouse user's profile."""
-    shared_scans: bool = True
-    """Whether workflows that read the same rows may share a query."""
     delivery: Delivery = Delivery()
     """Where events go."""
-    self_alerts: SelfAlerts = SelfAlerts()
-    """The alerts that a scheduler raises about itself."""
 
 
+@derived_from(ServerConfig, without=["host"])
 class Server(Model):
     port: int = Field(default=8080, ge=1024, le=65535)
     """The port of the pages, the API and the metrics, on the pods and their Service."""
-    public_url: Url | None = None
-    """Where people open the pages. Alerts link to it, and with https:// the login cookie is sent over TLS only."""
-    session_duration: Duration = "12h"
-    """How long a login lasts."""
     sessions_database: PlainName | None = None
     """The database of the sessions table. The default is the file store's."""
 

@@ -1,23 +1,54 @@
 """Where a deployment sends events and telemetry."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, get_args
 
 from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
-from noemata_operator.resources.fields import CaRef, Count, Duration, Model, PlainName, SecretKeyRef, Url, rules
+from noemata.config import delivery as config
+from noemata_operator.resources.derived import Fields, derived_from, plain_fields, with_fields
+from noemata_operator.resources.fields import CaRef, Duration, Model, SecretKeyRef, Url, rules
+
+# A CRD has no unions, so one model has every type's fields, and rules say which belong together.
+_TYPES = {get_args(each.model_fields["type"].annotation)[0]: each for each in get_args(get_args(config.Destination)[0])}
+_HTTP = [name for name, section in _TYPES.items() if issubclass(section, config.HttpOptions)]
+_OWN_FIELDS = {
+    name: plain_fields(
+        section, without=["type", *config.BaseDestination.model_fields, *config.HttpOptions.model_fields]
+    )
+    for name, section in _TYPES.items()
+}
+
+
+def _all_optional() -> Fields:
+    """The API server would put a default on destinations of every type, so a default is only described."""
+    fields = plain_fields(config.BaseDestination)
+    for own in _OWN_FIELDS.values():
+        for key, (kind, field) in own.items():
+            default = "" if field.is_required() or field.default is None else f" The default is {field.default}."
+            about = f"For `{'` and `'.join(_types_with(key))}`. {field.description}{default}"
+            fields[key] = kind | None, Field(default=None, description=about)
+    return fields
+
+
+def _types_with(key: str) -> list[str]:
+    return [name for name, own in _OWN_FIELDS.items() if key in own]
 
 
 def _only_for(field: str, *types: str) -> tuple[str, str]:
     return f"!has(self.{field}) || self.type in {list(types)}", f"{field} belongs only to type {' or '.join(types)}"
 
 
-def _needs(kind: str, field: str) -> tuple[str, str]:
-    return f"self.type != '{kind}' || has(self.{field})", f"a destination of type {kind} needs {field}"
+def _rules_of_types() -> Iterator[tuple[str, str]]:
+    for name, own in _OWN_FIELDS.items():
+        for field in (to_camel(key) for key, (_, info) in own.items() if info.is_required()):
+            yield f"self.type != '{name}' || has(self.{field})", f"a destination of type {name} needs {field}"
+    for key in dict.fromkeys(key for own in _OWN_FIELDS.values() for key in own):
+        yield _only_for(to_camel(key), *_types_with(key))
 
 
-_HTTP = ("alertmanager", "webhook", "otlp")
-
-
+@derived_from(config.HttpOptions)
 class HttpOptions(Model):
     headers: dict[str, str] = Field(default={})
     """Headers for every request. A secret one goes in `headerSecretRefs`."""
@@ -31,19 +62,15 @@ class HttpOptions(Model):
     """How long one request may take. The default is 10s."""
 
 
+@with_fields(_all_optional())
 class Destination(HttpOptions):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            _needs("alertmanager", "urls"),
-            _needs("otlp", "endpoint"),
-            _needs("clickhouse", "table"),
+            *_rules_of_types(),
             (
                 "self.type != 'webhook' || has(self.url) != has(self.urlSecretRef)",
                 "a destination of type webhook needs either url or urlSecretRef",
             ),
-            *(_only_for(field, "alertmanager") for field in ("urls", "resendInterval", "holdFor")),
-            _only_for("endpoint", "otlp"),
-            _only_for("table", "clickhouse"),
             *(_only_for(field, "webhook") for field in ("url", "urlSecretRef", "signingSecretRef")),
             *(_only_for(field.alias or "", *_HTTP) for field in HttpOptions.model_fields.values()),
         )
@@ -51,42 +78,24 @@ class Destination(HttpOptions):
 
     type: Literal["stdout", "alertmanager", "webhook", "otlp", "clickhouse"]
     """The kind of destination."""
-    name: PlainName | None = None
-    """Its `destination` label in metrics. The default is its type, numbered from the second of a type."""
     urls: list[Url] | None = Field(default=None, min_length=1, max_length=10)
-    """For `alertmanager`: every peer of the cluster."""
-    resend_interval: Duration | None = None
-    """For `alertmanager`: how often open alerts are sent again. The default is 30s."""
-    hold_for: Duration | None = None
-    """For `alertmanager`: how long it keeps an alert open when no scheduler resends it. The default is 30m."""
+    """For `alertmanager`. Every peer of the cluster."""
     url: Url | None = None
-    """For `webhook`: gets one event a request."""
+    """For `webhook`. Gets one event a request."""
     url_secret_ref: SecretKeyRef | None = None
-    """For `webhook`: a URL that is itself a secret."""
+    """For `webhook`. A URL that is itself a secret."""
     signing_secret_ref: SecretKeyRef | None = None
-    """For `webhook`: signs each request, as Standard Webhooks describes."""
-    endpoint: Url | None = None
-    """For `otlp`: an OTLP/HTTP base URL."""
-    table: str | None = Field(default=None, min_length=1)
-    """For `clickhouse`: `name` or `database.name`, in the OpenTelemetry exporter's log layout."""
+    """For `webhook`. Signs each request, as Standard Webhooks describes."""
 
 
+@derived_from(config.DeliveryConfig)
 class Delivery(Model):
-    capacity: Count = 10_000
-    """How many events may wait for each destination."""
-    overflow: Literal["drop_oldest", "drop_newest"] = "drop_oldest"
-    """What a full queue drops."""
-    retry_for: Duration = "1h"
-    """How long an event is retried before it counts as failed."""
     destinations: list[Destination] = Field(default=[Destination(type="stdout")], min_length=1, max_length=16)
     """Each gets every event."""
-    external_labels: dict[str, str] = Field(default={})
-    """Labels for every alert, which tell this deployment's from another's. A workflow's own label wins."""
 
 
+@derived_from(config.TelemetryConfig)
 class Telemetry(HttpOptions):
-    otlp_endpoint: Url | None = None
-    """An OTLP/HTTP base URL for run records and spans."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe log lines to write."""
     log_format: Literal["auto", "json", "text"] = "auto"

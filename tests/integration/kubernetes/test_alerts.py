@@ -153,6 +153,24 @@ def test_its_timelines(request, tmp_path, source, alert):
     promtool_test(tmp_path, request.getfixturevalue(source), alert, TIMELINES[alert])
 
 
+@pytest.mark.parametrize("source", ["rule_file", "prometheus_rule"])
+def test_a_clickhouse_outage_alerts_though_no_run_fails(request, tmp_path, source):
+    """ClickHouse is down from minute 5 to 24. Nothing is admitted, so the next occurrence stands still."""
+    series = {
+        reaching(POD).replace("keeper", "clickhouse"): "1x4 0x19 1x9",
+        NEXT: "60+60x4 300x19 1560+60x9",
+        FAILED: "0x34",
+        LAST_FAILED: "0x34",
+    }
+    expected = {
+        "NoemataDependencyDown": ({"dependency": "clickhouse"}, {6: False, 7: True, 24: True, 25: False}),
+        "NoemataWorkflowNotRunning": (W, {16: False, 17: True, 24: True, 25: False}),
+        "NoemataWorkflowRunFailed": (W, dict.fromkeys(range(35), False)),
+    }
+    for alert, (labels, verdicts) in expected.items():
+        promtool_test(tmp_path, request.getfixturevalue(source), alert, [("outage", series, labels, verdicts)])
+
+
 def test_a_prometheus_rule_ignores_other_deployments(tmp_path, prometheus_rule):
     series = {LAST_FAILED.replace('"prod"', '"other"'): "1x9"}
     promtool_test(tmp_path, prometheus_rule, "NoemataWorkflowRunFailed", [("other", series, W, {5: False})])

@@ -42,7 +42,7 @@ async def publish(store, **workspaces):
     return files, Notes.of(revision.notes).workspaces
 
 
-async def test_one_with_an_error_keeps_its_last_good_files_however_often_it_is_judged(store):
+async def test_one_with_an_error_keeps_its_last_good_files_however_often_it_is_checked(store):
     await publish(store, web=WEB)
     for others in ({"db": DB}, {}):
         files, verdicts = await publish(store, web=BROKEN_WEB, **others)

@@ -4,10 +4,12 @@ from typing import get_args
 
 import pytest
 import yaml
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SecretStr
 
 from noemata.config import Config
 from noemata.config.delivery import Destination
+from noemata.config.fields import Count, HttpUrl, Section
+from noemata.support.times import Duration
 from noemata.workspace.catalog import build_catalog
 from noemata.workspace.resource import resource_files
 from noemata_operator.children import jobs, schedulers
@@ -17,6 +19,8 @@ from noemata_operator.generate import generated_files
 from noemata_operator.resources import destinations
 from noemata_operator.resources.crd import deployment_crd, workspace_crd
 from noemata_operator.resources.deployment import DeploymentSpec
+from noemata_operator.resources.derived import derived_from
+from noemata_operator.resources.fields import Model
 from noemata_operator.resources.status import DeploymentStatus, WorkspaceStatus
 from noemata_operator.resources.workspace import WorkspaceSpec
 from noemata_operator.specs import read_spec
@@ -73,7 +77,8 @@ def test_every_field_has_a_description(crd):
 
 def field_paths(annotation, path=""):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
+        for attribute, field in annotation.model_fields.items():
+            name = field.alias if field.alias == "for" else attribute
             yield f"{path}{name}"
             yield from field_paths(field.annotation, f"{path}{name}.")
     for inner in get_args(annotation):
@@ -96,10 +101,89 @@ def test_the_spec_has_the_defaults_of_the_config():
         for name in ("file_store", "keeper", "workflows")
     }
     spelt_out["workflows"]["delivery"] = spec.workflows.delivery.model_dump(by_alias=False, exclude={"destinations"})
-    spelt_out["workflows"]["self_alerts"] = spec.workflows.self_alerts.model_dump()
     spelt_out["server"] = document["server"] | spec.server.model_dump(by_alias=False)
     assert Config.model_validate(document | spelt_out) == Config.model_validate(document)
     assert Config.model_validate(document).selection == spec.workflows.selection
+
+
+def test_a_new_plain_field_of_the_config_needs_no_twin():
+    class Inner(Section):
+        """About the section."""
+
+        hold: Duration = Field(default="5m", alias="for")
+        """About the field."""
+
+    class Outer(Section):
+        peer_urls: list[HttpUrl] = Field(min_length=1, max_length=3)
+        most: Count = 4
+        inner: Inner = Inner()
+        token: SecretStr | None = None
+
+    @derived_from(Outer)
+    class Twin(Model):
+        pass
+
+    written = {"peerUrls": ["http://a"], "inner": {"for": "90s"}}
+    rendered = Twin.model_validate(written).model_dump(by_alias=False, exclude_defaults=True)
+    assert rendered == {"peer_urls": ["http://a"], "inner": {"for": "90s"}}
+    assert Outer.model_validate(rendered).inner.hold == 90_000
+    fields = Twin.model_json_schema()["properties"]
+    assert list(fields) == ["peerUrls", "most", "inner"]
+    assert (fields["peerUrls"]["maxItems"], fields["most"]["minimum"], fields["most"]["default"]) == (3, 1, 4)
+    assert fields["inner"]["description"] == "About the section."
+
+
+def facts(schema, path=()):
+    """All that a CRD says, but for its descriptions and the order of its rules."""
+    for key, value in schema.items():
+        if key == "x-kubernetes-validations":
+            yield from ((*path, key, json.dumps(rule, sort_keys=True)) for rule in value)
+        elif key == "versions":
+            yield from facts({version["name"]: version for version in value}, path)
+        elif isinstance(value, dict) and value:
+            yield from facts(value, (*path, key))
+        elif key != "description":
+            yield *path, key, json.dumps(value, sort_keys=True)
+
+
+@pytest.mark.parametrize("crd", [deployment_crd(), workspace_crd()], ids=list(MODELS))
+def test_a_crd_only_adds_fields_to_that_of_version_1(crd):
+    def field_of(fact):
+        return fact[: max((at + 2 for at, part in enumerate(fact) if part == "properties"), default=0)]
+
+    saved = REPOSITORY / f"tests/fixtures/v1/crds/{crd['metadata']['name']}.yaml"
+    released = set(facts(yaml.safe_load(saved.read_text())))
+    old_fields = set(map(field_of, released))
+    assert {fact for fact in facts(crd) if field_of(fact) in old_fields} == released
+
+
+def with_defaults(schema, written):
+    """What the API server stores."""
+    if isinstance(written, list):
+        return [with_defaults(schema["items"], item) for item in written]
+    if "properties" not in schema:
+        return written
+    fields = schema["properties"]
+    defaults = {name: field["default"] for name, field in fields.items() if "default" in field}
+    return {name: with_defaults(fields[name], value) for name, value in (defaults | written).items()}
+
+
+def test_an_older_image_meets_no_key_that_the_resource_did_not_ask_for():
+    def workflows_of(written):
+        schema = deployment_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+        stored = with_defaults(schema, spec_of().document() | {"workflows": written})
+        assert stored["workflows"]["selfAlerts"]["enabled"]
+        return config_document(read_spec({"spec": stored}))["workflows"]
+
+    assert workflows_of({"enabled": True, "delivery": {"capacity": 5}}) == {
+        "enabled": True,
+        "delivery": {"capacity": 5},
+    }
+    asked = {"selfAlerts": {"for": "1m", "watchdog": True}, "delivery": {"externalLabels": {"cluster_name": "eu"}}}
+    assert workflows_of(asked) == {
+        "self_alerts": {"for": "1m", "watchdog": True},
+        "delivery": {"external_labels": {"cluster_name": "eu"}},
+    }
 
 
 def test_every_file_that_the_config_names_is_mounted_and_only_authorities_restart_pods():
@@ -162,6 +246,7 @@ def test_children_of_any_name_have_valid_and_distinct_names():
     ("change", "message"),
     [
         ({"workflows": {"enabled": True, "selection": "all"}}, 'spec.workflows.selection is "all"'),
+        ({"workflows": {"delivery": {"externalLabels": {"severity": "x"}}}}, "spec.workflows.delivery.externalLabels"),
         ({"replicas": 2}, "spec.replicas: more than one replica needs Keeper"),
         ({"keeper": {"hosts": ["keeper:99999"]}}, "spec.keeper.hosts[0]: write a host and a port"),
         ({"fileStore": {"runRetentionDays": 0}}, "spec.fileStore.runRetentionDays"),

@@ -111,7 +111,7 @@ def test_once_an_upgrade_has_started_its_image_runs_until_a_better_one_can(clust
 
 @pytest.mark.parametrize("image", ["v1.1", "v2"])
 @pytest.mark.parametrize(
-    ("field", "lingering", "gone"), [("overdue", ("lost",), ()), ("publish_lane", JobSlot(busy=True), JobSlot())]
+    ("field", "lingering", "gone"), [("overdue", ("lost",), ()), ("publish_slot", JobSlot(busy=True), JobSlot())]
 )
 def test_the_old_pods_work_on_while_a_new_image_could_not_start_anyway(cluster, image, field, lingering, gone):
     cluster.spec = spec_of(image)
@@ -208,7 +208,7 @@ def test_a_scheduler_that_exits_for_its_schema_causes_one_check(cluster):
 
 def test_with_its_status_lost_it_checks_again_and_stops_nothing(cluster):
     world = cluster.world()
-    plan = decide(State(SchemaState(), Releases()), replace(world, schema_lane=JobSlot()))
+    plan = decide(State(SchemaState(), Releases()), replace(world, schema_slot=JobSlot()))
     assert (plan.stopped, plan.job.start) == (False, "check")
 
 

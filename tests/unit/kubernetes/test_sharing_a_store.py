@@ -5,7 +5,7 @@ import pytest
 from noemata.publishing.formats import Notes, Source, Verdict
 from noemata.support.times import MINUTE
 from noemata_operator.children.naming import Key
-from noemata_operator.decisions.conflicts import Peer, namespace_rival, publishing_rival, retention_rival
+from noemata_operator.decisions.conflicts import Peer, namespace_conflict, publishing_conflict, retention_conflict
 from noemata_operator.decisions.publishing import decide_publishing, workspace_obstacle
 from noemata_operator.decisions.world import Access, Head, JobSlot, JobView
 from noemata_operator.resources.status import Attempts, Release
@@ -39,7 +39,7 @@ def stored(retention, writer=None):
 )
 def test_who_stalls_over_retention(other, access, stalls):
     me = peer("me", 30, created="2")
-    assert bool(retention_rival(me, [me, other], access, None)) == stalls
+    assert bool(retention_conflict(me, [me, other], access, None)) == stalls
 
 
 @pytest.mark.parametrize(
@@ -55,34 +55,34 @@ def test_who_stalls_over_retention(other, access, stalls):
 )
 def test_who_stalls_over_a_namespace(other, settled, stalls):
     me = replace(peer("me", 7, created="2"), settled=settled)
-    assert bool(namespace_rival(me, [me, other], stored(7))) == stalls
+    assert bool(namespace_conflict(me, [me, other], stored(7))) == stalls
 
 
 def test_retention_that_an_unseen_deployment_changed_is_not_changed_back():
     me = peer("me", 30)
     active = Release(spec=me.spec, secrets="", record=record_for(me.spec))
-    assert "far/away" in retention_rival(me, [me], stored(7, "far/away"), active).message
-    assert retention_rival(me, [me], stored(7, "ns/me"), active) is None
+    assert "far/away" in retention_conflict(me, [me], stored(7, "far/away"), active).message
+    assert retention_conflict(me, [me], stored(7, "ns/me"), active) is None
 
 
 def test_a_revision_is_taken_over_only_when_its_manager_is_gone():
     me, other = peer("me", 7), peer("other", 7)
-    assert publishing_rival(me, [me, other], "ns/other").reason == "ManagedElsewhere"
-    assert publishing_rival(me, [me], "ns/other") is None
-    assert publishing_rival(me, [me, other], "ns/me") is None
+    assert publishing_conflict(me, [me, other], "ns/other").reason == "ManagedElsewhere"
+    assert publishing_conflict(me, [me], "ns/other") is None
+    assert publishing_conflict(me, [me, other], "ns/me") is None
 
 
 KEY, WEB = Key("ns", "me"), Source("web", "digest", {})
 
 
-def publishing(head=None, sources=(WEB,), attempts=None, rival=None, waiting=False, **changes):
+def publishing(head=None, sources=(WEB,), attempts=None, conflict=None, waiting=False, **changes):
     cluster = ModelCluster()
     cluster.run()
     world, releases = cluster.world(), cluster.state.releases
     accesses = {name: replace(access, head=head) for name, access in world.accesses.items()}
     releases = releases.model_copy(update={"next": releases.active if waiting else None})
     world = replace(world, accesses=accesses, **changes)
-    return decide_publishing(KEY, attempts or Attempts(), releases, sources, world, rival)
+    return decide_publishing(KEY, attempts or Attempts(), releases, sources, world, conflict)
 
 
 def test_it_publishes_only_what_the_head_lacks():
@@ -93,20 +93,20 @@ def test_it_publishes_only_what_the_head_lacks():
     assert publishing(current, sources=()).job.start == "publish"
     assert publishing(Head("r1", None, Notes()), sources=()).job.start is None
     assert publishing(waiting=True).job.start is None
-    assert publishing(publish_lane=JobSlot(busy=True)).job.start is None
+    assert publishing(publish_slot=JobSlot(busy=True)).job.start is None
 
 
 def test_a_job_that_leaves_no_revision_is_retried_after_a_while():
     attempts = publishing().attempts
-    lane = JobSlot(JobView("uid", "publish", attempts.attempt, exit_code=1, message="no space left"))
-    failed = publishing(attempts=attempts, publish_lane=lane)
+    slot = JobSlot(JobView("uid", "publish", attempts.attempt, exit_code=1, message="no space left"))
+    failed = publishing(attempts=attempts, publish_slot=slot)
     assert (failed.job.start, failed.pending.stalled) == (None, False)
     assert "no space left" in failed.pending.message
-    again = publishing(attempts=failed.attempts, publish_lane=lane, now=failed.attempts.retry_at + MINUTE)
+    again = publishing(attempts=failed.attempts, publish_slot=slot, now=failed.attempts.retry_at + MINUTE)
     assert (again.job.delete, again.job.start, again.attempts.failures) == (True, "publish", 1)
 
 
-def test_a_verdict_counts_only_for_the_very_files_that_were_judged():
+def test_a_verdict_counts_only_for_the_very_files_that_were_checked():
     head = Head("r1", "ns/me", Notes(workspaces={"web": Verdict(digest="digest", paths=[], accepted=True)}))
     assert workspace_obstacle(KEY, WEB, head, publishing().pending) is None
     assert workspace_obstacle(KEY, Source("web", "edited", {}), head, None).reason == "Publishing"

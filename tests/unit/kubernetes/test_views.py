@@ -3,7 +3,7 @@ import pytest
 from noemata.support.times import MINUTE, parse_time
 from noemata_operator.children.naming import COMPONENT, IMAGE, MODE
 from noemata_operator.decisions.conditions import lost_pod
-from noemata_operator.decisions.views import lane_view, pods_view, rollout_obstacle
+from noemata_operator.decisions.views import pods_view, rollout_obstacle, slot_view
 from noemata_operator.decisions.world import JobSlot, Pods
 
 CREATED = "2026-03-01T10:00:00Z"
@@ -43,12 +43,12 @@ def exited(code):
 
 
 def test_a_job_has_ended_when_its_own_container_has_although_a_sidecar_runs_on():
-    lane = lane_view("schema", job(), [pod(state=exited(3))], NOW)
-    assert (lane.busy, lane.job.exit_code, lane.job.message) == (False, 3, "report")
+    slot = slot_view("schema", job(), [pod(state=exited(3))], NOW)
+    assert (slot.busy, slot.job.exit_code, slot.job.message) == (False, 3, "report")
 
 
-def test_a_pod_whose_job_was_deleted_keeps_the_lane_busy():
-    assert lane_view("schema", None, [pod(state={"running": {"startedAt": CREATED}})], NOW) == JobSlot(busy=True)
+def test_a_pod_whose_job_was_deleted_keeps_the_slot_busy():
+    assert slot_view("schema", None, [pod(state={"running": {"startedAt": CREATED}})], NOW) == JobSlot(busy=True)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_pod_whose_job_was_deleted_keeps_the_lane_busy():
     ],
 )
 def test_a_job_that_will_give_no_result(the_job, pods, minutes, reason):
-    obstacle = lane_view("schema", the_job, pods, NOW + minutes * MINUTE).job.obstacle
+    obstacle = slot_view("schema", the_job, pods, NOW + minutes * MINUTE).job.obstacle
     assert (obstacle and obstacle.reason) == reason
 
 
@@ -112,6 +112,6 @@ def test_a_pod_is_overdue_only_past_its_grace_period():
 def test_a_jobs_pod_on_a_lost_node_is_named_in_a_stall():
     leaving = pod()
     leaving["metadata"]["deletionTimestamp"] = CREATED
-    assert lost_pod(lane_view("schema", None, [leaving], NOW + MINUTE)) is None
-    obstacle = lost_pod(lane_view("schema", job(ended="Failed"), [leaving], NOW + 2 * MINUTE))
+    assert lost_pod(slot_view("schema", None, [leaving], NOW + MINUTE)) is None
+    obstacle = lost_pod(slot_view("schema", job(ended="Failed"), [leaving], NOW + 2 * MINUTE))
     assert (obstacle.reason, obstacle.stalled, ": p." in obstacle.message) == ("PodLost", True, True)
