@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
+from copy import copy
+from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import msgspec
 from pydantic import Field
 
 from noemata.alerts.events import Severity
+from noemata.detectors.downtime import Downtime
 from noemata.detectors.fields import Binder, Model, Name, Names, Text, Where
 from noemata.sql.quoting import identifier
 from noemata.sql.render import MAX_RESULT_ROWS
@@ -31,14 +33,19 @@ class Presentation(Model):
     summary: Text | None = None
     """A template over the row."""
     labels: dict[Name, Text] = Field(default_factory=dict)
-    """Templates over the row. They are fixed when an instance fires."""
+    """Templates over the row. They are fixed when an alert fires."""
     attributes: dict[Name, Text] = Field(default_factory=dict)
     """Templates over the row."""
+
+    @property
+    def severities(self) -> frozenset[Severity]:
+        """Those that its events can have."""
+        return frozenset({self.severity})
 
 
 class DetectorSpec(Presentation):
     group_by: Names = Field(default_factory=list)
-    """A column or scalar, or a list of them. Each group is an instance."""
+    """A column or scalar, or a list of them. Each group has an alert of its own."""
     where: Where | None = None
     """A filter, on top of the frame's."""
     table: Name | None = None
@@ -60,7 +67,7 @@ class DetectorSpec(Presentation):
 
 
 class Reading(msgspec.Struct, gc=False):
-    """One instance at one window's end. An alert is open for as long as its verdict is `firing`."""
+    """One group at one window's end. An alert is open for as long as its verdict is `firing`."""
 
     key: GroupKey
     verdict: Verdict
@@ -69,11 +76,12 @@ class Reading(msgspec.Struct, gc=False):
     # What `Detector.details` needs to tell templates more. It is looked at only when there is an event.
     row: Any = None
     previous: Any = None
-    # Set when a group has an instance for each severity.
+    # Set when a group has an alert for each severity.
     severity: Severity | None = None
 
     @property
-    def instance(self) -> str:
+    def alert_key(self) -> str:
+        """Names its alert within the step."""
         return self.key + self.severity if self.severity else self.key
 
 
@@ -98,6 +106,8 @@ class Detector(ABC, Generic[Memory]):
     detail_names: Sequence[str] = ()
     # The working time that one occurrence may spend on batches.
     max_catch_up: Millis | None = None
+    # For `fold`. It is set by `with_downtime`.
+    downtime = Downtime()
 
     @abstractmethod
     def next_read(self, memory: Memory | None, end: Millis) -> tuple[Memory, Read]:
@@ -110,8 +120,22 @@ class Detector(ABC, Generic[Memory]):
     def details(self, reading: Reading) -> Mapping[str, Any]:
         """What templates see beside the group and the value."""
 
-    def check_size(self, instances: int) -> None:
-        if instances > self.scan.max_groups:
+    def with_downtime(self, downtime: Downtime) -> Self:
+        """This detector for one occurrence. The original serves many at once, so it is not changed."""
+        detector = copy(self)
+        detector.downtime = downtime
+        return detector
+
+    def is_blank(self, memory: Memory) -> bool:
+        """Whether having no memory at all would come to the same. It is then not stored."""
+        return False
+
+    def looks_back_to(self, reading: Reading | None, read: Read) -> Millis:
+        """Where the window starts in which a group, which may have no reading, was found to lack rows."""
+        return read.start
+
+    def check_size(self, groups: int) -> None:
+        if groups > self.scan.max_groups:
             raise too_many_groups(self.scan)
 
 

@@ -73,6 +73,10 @@ class BurnRateSpec(DetectorSpec):
     initialization: Initialization = Initialization()
     catch_up: BucketCatchUp = BucketCatchUp()
 
+    @property
+    def severities(self) -> frozenset[Severity]:
+        return frozenset(tier.severity or self.severity for tier in self.windows)
+
     def build(self, view: View, binder: Binder) -> "BurnRate":
         if view.timestamp is None:
             raise FieldError("", 'a burn rate needs a table that has a "timestamp"')
@@ -200,6 +204,10 @@ class BurnRate(Detector[Buckets]):
             "objective": self.spec.objective,
         }
 
+    def looks_back_to(self, reading: Reading | None, read: Read) -> Millis:
+        short: Millis = reading.row[0].short if reading else max(tier.short for tier in self.spec.windows)
+        return read.end - short
+
     def _unsettled(self, end: Millis) -> Millis:
         return _floor(end - self.spec.reread, self._narrowest)
 
@@ -223,8 +231,10 @@ class BurnRate(Detector[Buckets]):
         for tier, limit in self._tiers[severity]:
             long, short = series.ratio(end - tier.long), series.ratio(end - tier.short)
             lower = -1.0 if long is None or short is None else min(long, short)
-            candidates.append((lower > limit, lower >= 0, lower / limit, (tier, long, short)))
-        holds, has_traffic, _, row = max(candidates, key=lambda candidate: candidate[:3])
+            # An outage may hide that this tier holds, and another tier's traffic must not answer for it.
+            hidden = short is None and (long is None or long > limit) and self.downtime.overlaps(end - tier.short, end)
+            candidates.append((lower > limit, hidden, lower >= 0, lower / limit, (tier, long, short)))
+        holds, _, has_traffic, _, row = max(candidates, key=lambda candidate: candidate[:4])
         tier, long, _ = row
         return Reading(
             key,

@@ -33,5 +33,6 @@ class Disappears(SightingDetector):
 
     def judge(self, key: GroupKey, sighting: Sighting, end: Millis) -> Reading:
         silence = end - sighting.last
-        verdict: Verdict = "forgotten" if silence > self.lookback else "firing" if silence > self._after else "ok"
+        forgotten = silence > self.lookback and not self.downtime.overlaps(end - self.lookback, end)
+        verdict: Verdict = "forgotten" if forgotten else "firing" if silence > self._after else "ok"
         return Reading(key, verdict, silence / SECOND, self._after / SECOND, sighting)

@@ -106,7 +106,9 @@ class SightingDetector(Detector[Sightings]):
                 memory.seeding = None
             return Folded(memory, done=memory.seeding is None and read.end >= end)
         readings = [self.judge(key, sighting, end) for key, sighting in memory.keys.items()]
-        memory.keys = {key: sighting for key, sighting in memory.keys.items() if sighting.last >= end - self.lookback}
+        for reading in readings:
+            if reading.row.last < end - self.lookback and reading.verdict != "firing":
+                del memory.keys[reading.key]
         for sighting in memory.keys.values():
             sighting.new, sighting.reported = False, sighting.value
         self.check_size(len(memory.keys))

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache, wraps
 from typing import Any
 
@@ -11,11 +12,14 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
 
 MAX_TEMPLATE_CHARACTERS = 16 * 1024
 MAX_OUTPUT_CHARACTERS = 16 * 1024
 # In one rendering. Larger than the output, so that a long log line can still be tidied and cut.
 MAX_FILTERED_LENGTH = 1024 * 1024
+# In one rendering, counting a value each time that it is used. It bounds what operators and methods can build.
+MAX_USED_LENGTH = 16 * 1024 * 1024
 MAX_LOOP_ITEMS = 1000
 
 _FILTERS = (
@@ -25,16 +29,44 @@ _FILTERS = (
 _METHODS = frozenset({"endswith", "get", "items", "keys", "lower", "split", "startswith", "strip", "upper", "values"})
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For)
 _WIDE_FIELD = re.compile(r"%[^a-zA-Z%]*(\d{4}|\*)|%\(")
-_work: ContextVar[int] = ContextVar("work")
+# These take no longer for a long text, or hardly.
+_QUICK_FILTERS = frozenset({"d", "default", "first", "last", "length", "replace", "trim", "truncate"})
 
 
 class TextError(ValueError):
     """A template that cannot be parsed or rendered."""
 
 
+@dataclass(slots=True)
+class _Work:
+    """Of one rendering."""
+
+    is_late: Callable[[], bool]
+    filtered: int = 0
+    used: int = 0
+
+
+_work: ContextVar[_Work] = ContextVar("work")
+
+
+def _use(value: Any) -> Any:
+    work = _work.get()
+    if work.is_late():
+        raise TextError('the run had no time left to render it; make the template lighter, or raise "timeout"')
+    work.used += _length(value)
+    if work.used > MAX_USED_LENGTH:
+        raise TextError(f"it handles more than the limit of {MAX_USED_LENGTH:,} characters")
+    return value
+
+
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, str) else len(str(value)) if isinstance(value, list | tuple | dict) else 1
+
+
 def _spend(size: int) -> None:
-    _work.set(_work.get() + size + 1)
-    if _work.get() > MAX_FILTERED_LENGTH:
+    work = _work.get()
+    work.filtered += size + 1
+    if work.filtered > MAX_FILTERED_LENGTH:
         raise TextError(f"its filters handle more than the limit of {MAX_FILTERED_LENGTH:,} characters and items")
 
 
@@ -48,6 +80,10 @@ def _check_filter(name: str, arguments: list[Any]) -> None:
     subject, *rest = (
         item for item in arguments if not isinstance(item, nodes.EvalContext | jinja2.Environment | Context)
     )
+    if name not in _QUICK_FILTERS and isinstance(subject, Sized) and len(subject) > MAX_FILTERED_LENGTH:
+        _spend(len(subject))
+    if name == "sum" and any(isinstance(item, list | tuple) for item in rest):
+        raise TextError("sum adds only numbers")
     if name == "format":
         _check_format(subject)
     elif name == "replace":
@@ -70,11 +106,35 @@ def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def _few(items: Any) -> list[Any]:
+def _few(items: Any) -> Iterator[Any]:
     listed = list(items)
     if len(listed) > MAX_LOOP_ITEMS:
         raise TextError(f"it loops over more than the limit of {MAX_LOOP_ITEMS:,} items")
-    return listed
+    return map(_use, listed)
+
+
+class _Metering(NodeTransformer):
+    """Passes each loop through `_few`, and each value that is looked up through `_use`."""
+
+    def visit(self, node: nodes.Node, *arguments: Any, **named: Any) -> nodes.Node:
+        self.generic_visit(node)
+        if isinstance(node, nodes.For):
+            node.iter = _filtered(node.iter, "_few")
+        # Of `a.b`, only what it finds is used.
+        if isinstance(node, nodes.Getattr | nodes.Getitem | nodes.Call):
+            inner = node.node
+            if isinstance(inner, nodes.Filter) and inner.name == "_use" and inner.node and not _reads_all(node):
+                node.node = inner.node
+            return _filtered(node, "_use")
+        return _filtered(node, "_use") if isinstance(node, nodes.Name) and node.ctx == "load" else node
+
+
+def _reads_all(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Getattr) and node.attr in ("lower", "split", "strip", "upper")
+
+
+def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
+    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno, environment=_SANDBOX)
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
@@ -100,7 +160,8 @@ _SANDBOX = _Sandbox(
     undefined=jinja2.StrictUndefined, optimized=False, finalize=lambda item: "" if item is None else item
 )
 _SANDBOX.globals.clear()
-_SANDBOX.filters = {name: _bounded(name, _SANDBOX.filters[name]) for name in _FILTERS.split()} | {"_few": _few}
+_SANDBOX.filters = {name: _bounded(name, _SANDBOX.filters[name]) for name in _FILTERS.split()}
+_SANDBOX.filters |= {"_few": _few, "_use": _use}
 
 
 def plain(text: str) -> str:
@@ -118,15 +179,18 @@ def check(source: str) -> str:
     return source
 
 
-def names_in(source: str) -> set[str]:
-    return meta.find_undeclared_variables(_parse(source))
+@lru_cache(maxsize=4096)
+def names_in(source: str) -> frozenset[str]:
+    return frozenset(meta.find_undeclared_variables(_parse(source)) if "{" in source else ())
 
 
-def render(source: str, context: Mapping[str, Any]) -> str:
+def render(source: str, context: Mapping[str, Any], is_late: Callable[[], bool] = lambda: False) -> str:
+    """It gives up soon after `is_late` turns true."""
     if "{" not in source:
         return source
     parts, size = [], 0
-    _work.set(0)
+    _work.set(_Work(is_late))
+    _use(None)
     try:
         for part in _compiled(source).generate(context):
             parts.append(part)
@@ -142,8 +206,7 @@ def render(source: str, context: Mapping[str, Any]) -> str:
 @lru_cache(maxsize=2048)
 def _compiled(source: str) -> jinja2.Template:
     tree = _parse(source)
-    for loop in tree.find_all(nodes.For):
-        loop.iter = nodes.Filter(loop.iter, "_few", [], [], None, None, lineno=loop.lineno, environment=_SANDBOX)
+    _Metering().generic_visit(tree)
     return _SANDBOX.from_string(tree)
 
 

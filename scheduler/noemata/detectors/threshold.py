@@ -7,11 +7,12 @@ from typing import Any, Literal, Self
 import msgspec
 from pydantic import Field, model_validator
 
+from noemata.alerts.lifecycle import ActiveAlerts, LifeCycle
 from noemata.detectors.base import Detector, DetectorSpec, Folded, Reading, Verdict, as_number
 from noemata.detectors.fields import Binder, Expression, Name, Span
 from noemata.sql.scan import GroupKey, Groups, Read
 from noemata.sql.view import View
-from noemata.support.times import Duration, Millis
+from noemata.support.times import DAY, Duration, Millis
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "above": operator.gt,
@@ -35,13 +36,15 @@ class ThresholdSpec(DetectorSpec):
     hold: Duration = Field(default=0, alias="for")
     """How long a breach must last before it fires."""
     keep_firing_for: Duration = 0
-    """How long an instance must be healthy before it resolves."""
+    """How long an alert must be healthy before it resolves."""
     having: Expression | None = None
     """An aggregate condition that a group must meet to become pending or to fire."""
     recover_at: float | None = None
-    """A firing instance stays in breach until its value no longer passes this bound either."""
+    """A firing alert stays in breach until its value no longer passes this bound either."""
     no_data: Literal["resolve", "keep", "fire"] = "resolve"
     """What NULL, NaN, or a pending or firing group with no rows, counts as."""
+    forget_after: Span = 7 * DAY
+    """Under `no_data` of `keep` or `fire`, a group that has had no rows for this long is forgotten."""
 
     @property
     def bounds(self) -> list[tuple[str, float]]:
@@ -62,17 +65,8 @@ class ThresholdSpec(DetectorSpec):
         return Threshold(self, view, binder)
 
 
-class Breach(msgspec.Struct, array_like=True, gc=False):
-    since: Millis
-    firing: bool = False
-    healthy_since: Millis | None = None
-
-
-Breaches = dict[GroupKey, Breach]
-
-
-class Threshold(Detector[Breaches]):
-    decoder = msgspec.json.Decoder(Breaches)
+class Threshold(Detector[ActiveAlerts]):
+    decoder = msgspec.json.Decoder(ActiveAlerts)
     reads_empty = True
 
     def __init__(self, spec: ThresholdSpec, view: View, binder: Binder) -> None:
@@ -83,6 +77,7 @@ class Threshold(Detector[Breaches]):
         self._bound = int(bound) if bound.is_integer() else bound
         self._passes = COMPARISONS[comparison]
         self._recovery = self._bound if spec.recover_at is None else spec.recover_at
+        self._life = LifeCycle(spec.hold, spec.keep_firing_for)
         self.detail_names = sorted(spec.select)
         values = [binder.expression("value", spec.value)]
         values += (binder.expression(f"select.{name}", spec.select[name]) for name in self.detail_names)
@@ -90,10 +85,13 @@ class Threshold(Detector[Breaches]):
             values.append(binder.expression("having", spec.having))
         self.scan = spec.scan(view, binder, values)
 
-    def next_read(self, memory: Breaches | None, end: Millis) -> tuple[Breaches, Read]:
+    def next_read(self, memory: ActiveAlerts | None, end: Millis) -> tuple[ActiveAlerts, Read]:
         return memory or {}, Read(self.scan, end - self.window, end)
 
-    def fold(self, memory: Breaches, read: Read, groups: Groups, end: Millis) -> Folded[Breaches]:
+    def fold(self, memory: ActiveAlerts, read: Read, groups: Groups, end: Millis) -> Folded[ActiveAlerts]:
+        if self.downtime.gap:
+            self._life.skip(memory, self.downtime.gap, end)
+        in_outage = self.downtime.overlaps(read.start, read.end)
         passes, bound, guarded = self._passes, self._bound, self.spec.having is not None
         readings = []
         unseen = dict(memory)
@@ -102,38 +100,46 @@ class Threshold(Detector[Breaches]):
             if type(value) is not float and type(value) is not int:
                 value = as_number("value", value)
             verdict: Verdict = "ok"
+            alert = unseen.pop(key, None)
             # Most groups are healthy, and stay so.
-            if unseen.pop(key, None) or value is None or passes(value, bound):
+            if alert or value is None or passes(value, bound):
                 # With no rows there is nothing for `having` to judge, so `no_data` decides alone.
                 allowed = not guarded or bool(row[-1]) or (read.empty and value is None)
-                verdict = self._advance(memory, key, value, allowed, end)
+                breached = self._breached(value, firing=bool(alert and alert.firing), allowed=allowed)
+                if in_outage and not breached and (value is None or read.empty):
+                    breached = value = None
+                if alert:
+                    alert.absent_since = None
+                verdict = self._life.advance(memory, key, breached, end) or ("no_data" if value is None else "ok")
             readings.append(Reading(key, verdict, value, bound, row))
-        readings += (Reading(key, self._advance(memory, key, None, True, end), None, bound) for key in unseen)
+        readings += (Reading(key, self._absent(memory, key, in_outage, end), None, bound) for key in unseen)
         self.check_size(len(memory))
         return Folded(memory, readings=readings)
+
+    def is_blank(self, memory: ActiveAlerts) -> bool:
+        return not memory
 
     def details(self, reading: Reading) -> Mapping[str, Any]:
         selected = reading.row[1:] if reading.row else [None] * len(self.detail_names)
         return dict(zip(self.detail_names, selected, strict=False))
 
-    def _advance(self, memory: Breaches, key: GroupKey, value: float | None, allowed: bool, end: Millis) -> Verdict:
-        spec, breach = self.spec, memory.get(key)
-        firing = breach is not None and breach.firing
+    def _breached(self, value: float | None, *, firing: bool, allowed: bool) -> bool | None:
         if value is not None:
             breached = self._passes(value, self._recovery if firing else self._bound)
-        elif spec.no_data == "keep":
-            return "firing" if firing else "pending" if breach else "no_data"
+        elif self.spec.no_data == "keep":
+            return None
         else:
-            breached = spec.no_data == "fire"
-        if breached and (firing or allowed):
-            breach = breach or memory.setdefault(key, Breach(end))
-            breach.firing = firing or end - breach.since >= spec.hold
-            breach.healthy_since = None
-            return "firing" if breach.firing else "pending"
-        if breach and firing and spec.keep_firing_for:
-            if breach.healthy_since is None:
-                breach.healthy_since = end
-            if end - breach.healthy_since < spec.keep_firing_for:
-                return "firing"
-        memory.pop(key, None)
-        return "no_data" if value is None else "ok"
+            breached = self.spec.no_data == "fire"
+        return breached and (firing or allowed)
+
+    def _absent(self, memory: ActiveAlerts, key: GroupKey, in_outage: bool, end: Millis) -> Verdict:
+        """For an active alert whose group has no rows."""
+        alert = memory[key]
+        if self.spec.no_data != "resolve" and not in_outage:
+            if alert.absent_since is None:
+                alert.absent_since = end
+            if end - alert.absent_since >= self.spec.forget_after:
+                del memory[key]
+                return "forgotten"
+        breached = self._breached(None, firing=alert.firing, allowed=True)
+        return self._life.advance(memory, key, None if in_outage and not breached else breached, end) or "no_data"

@@ -26,7 +26,7 @@ MAX_OCCURRENCES = 1_000_000
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """What a detector made of one instance."""
+    """What a detector made of one group."""
 
     step: str
     group: dict[str, Any]
@@ -34,8 +34,8 @@ class Observation:
     value: Any
     bound: float | None
     verdict: Verdict
-    # With `step`, it names the instance from one occurrence to the next.
-    instance: str
+    # With `step`, it names the alert from one occurrence to the next.
+    alert_key: str
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ class Occurrence:
                 storable(reading.value),
                 reading.bound,
                 reading.verdict,
-                reading.instance,
+                reading.alert_key,
             )
             for step, readings in self.trace.readings
             for reading in readings

@@ -44,7 +44,7 @@ _TIME_STEPS = (
 
 @dataclass(frozen=True, slots=True)
 class Series:
-    """One instance. A point with no value, or with one that is not finite, breaks its line."""
+    """One group. A point with no value, or with one that is not finite, breaks its line."""
 
     label: str
     points: Sequence[Point] = ()

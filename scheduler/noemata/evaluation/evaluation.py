@@ -2,18 +2,23 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
+from noemata.alerts.collisions import in_safe_order
 from noemata.alerts.events import Event
-from noemata.clickhouse.database import ExternalTable
-from noemata.detectors.base import Reading
-from noemata.evaluation import tables
+from noemata.clickhouse.database import ClickHouseError, ExternalTable, UnreachableError
+from noemata.detectors.base import Detector, Folded, Presentation, Reading
+from noemata.detectors.downtime import Downtime
+from noemata.evaluation import scopes, tables
 from noemata.evaluation.event_builder import EventBuilder
+from noemata.evaluation.rendering import Renderer
 from noemata.evaluation.state import NO_MEMORY, State, StepState, decode_part, decode_state
 from noemata.queries.ports import Caller, Queries, Rows, Usage
+from noemata.queries.settings import MAX_GROUPS_BYTES, MAX_ROWS_BYTES, too_large
 from noemata.sql.render import read_sql, step_sql
 from noemata.sql.scan import Groups, Read, Scan
 from noemata.support.errors import NoemataError
@@ -27,8 +32,11 @@ Result = TypeVar("Result")
 
 # Fewer take less time than a thread's turn would cost.
 MANY_ROWS = 2000
-# Roughly, in a detector's stored memory.
-BYTES_PER_ROW = 40
+MANY_BYTES = 80_000
+# The results that one run keeps for later steps.
+MAX_HELD_BYTES = 256 * 1024 * 1024
+# Its own, so that slow templates keep neither files nor other workflows waiting for a thread.
+_THREADS = ThreadPoolExecutor(64, "evaluation")
 # ClickHouse gives groups in no set order, and equal state should be equal bytes.
 _SORTED = msgspec.json.Encoder(order="deterministic")
 
@@ -97,16 +105,23 @@ class Evaluation:
     async def advance(self, queries: Queries, *, state_id: str, timeout: float) -> Slice:
         """Runs steps until one yields or all are done. `state_id` names the state that is committed now."""
         self.usage = Usage()
-        deadline = asyncio.get_running_loop().time() + timeout
+        workflow = self._workflow
+        caller = Caller(workflow.ref, workflow.limits, asyncio.get_running_loop().time() + timeout, self.usage)
         if self._run is None:
-            self._run = _Run(self._workflow, self._end, decode_state(self._stored), self._given, self._trace, state_id)
+            size = len(self._stored or b"")
+            state = await _without_stalling(size > MANY_BYTES, lambda: decode_state(self._stored))
+            self._run = _Run(workflow, self._end, state, size, self._given, self._circumstances, self._trace, state_id)
             self._stored = None
-        return await self._run.advance(queries, Caller(self._workflow.ref, self._workflow.limits, deadline, self.usage))
+        return await self._run.advance(queries, caller)
 
 
-async def _without_stalling(rows: int, work: Callable[[], Result]) -> Result:
+async def _without_stalling(is_slow: bool, work: Callable[[], Result]) -> Result:
     """Seconds of work on the event loop would make other replicas take this process for dead."""
-    return work() if rows < MANY_ROWS else await asyncio.to_thread(work)
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work) if is_slow else work()
+
+
+def _has_templates(spec: Presentation) -> bool:
+    return any("{" in source for source in (spec.summary or "", *spec.labels.values(), *spec.attributes.values()))
 
 
 class _Run:
@@ -117,16 +132,23 @@ class _Run:
         workflow: Workflow,
         end: Millis,
         state: State,
+        size: int,
         given: Mapping[str, str],
+        circumstances: Circumstances,
         trace: Trace | None,
         state_id: str,
     ) -> None:
         plan = workflow.plan_for(given)
         self._steps, self._end, self._trace = plan.steps, end, trace
-        self._scope = msgspec.json.encode(given, order="sorted").decode() if given else ""
+        self._scope = scopes.scope_of(given)
+        self._downtime = Downtime(circumstances.gap, circumstances.outages)
+        # Whether finishing, which encodes the state, is slow.
+        self._is_large = size > MANY_BYTES
         self._committed = state
         self._finished = State({}, dict(state.tables))
-        self._builder = EventBuilder(workflow, plan.params, given, end)
+        self._clock = asyncio.get_running_loop().time
+        self._renderer = Renderer(self._clock)
+        self._builder = EventBuilder(workflow, plan.params, given, circumstances.external_labels, end, self._renderer)
         self._builder.state_id = state_id if state.origin is None else state.origin
         self._rows: dict[str, Rows] = {}
         self._position = 0
@@ -142,26 +164,40 @@ class _Run:
                 await self._require_fresh(step, step.freshness)
             if not await self._perform(step):
                 self._committed.origin = self._builder.state_id
-                return Slice(False, self._committed.encode(), open_alerts=self._committed.open_alerts())
+                state = await _without_stalling(self._is_large, self._committed.encode)
+                return Slice(False, state, open_alerts=self._committed.open_alerts())
             self._position, self._worked = self._position + 1, None
-        return self._finish()
+            if self._rows:
+                self._release_rows()
+        return await _without_stalling(self._is_large, self._finish)
 
     def _finish(self) -> Slice:
-        state, builder = self._finished, self._builder
-        removed: list[Event] = []
-        for key, step in self._committed.steps.items():
+        state, committed, builder = self._finished, self._committed, self._builder
+        ended: list[Event] = []
+        for key, step in committed.steps.items():
             if key in state.steps:
                 continue
             if self._scope and step.scope != self._scope:
                 state.steps[key] = step
             else:
                 # Its step is gone, renamed or grouped otherwise, and nothing else would ever resolve these.
-                removed += builder.removals(step.alerts.values())
-        if self._trace:
-            self._trace.template_errors = list(builder.template_errors)
-        errors = [f"{field}: {message}" for field, message in builder.template_errors]
+                ended += builder.resolutions(step.alerts.values(), "removed")
+        several_steps = len(state.steps.keys() | committed.steps.keys()) > 1
+        # In an order that does not depend on which params ran last.
+        steps = sorted(state.steps.items(), key=lambda item: item[1].scope)
+        state.steps = {key: step for key, step in steps if step.alerts or step.memory != NO_MEMORY}
+        if self._scope or state.tables:
+            ended += builder.resolutions(
+                scopes.forget_unused(state, committed.scopes, self._scope, self._end), "forgotten"
+            )
         # Removals go first: a step's successor may fire with the same labels.
-        return Slice(True, state.encode(), removed + builder.events, state.open_alerts(), errors)
+        events, open_alerts = ended + builder.events, state.open_alerts()
+        if events and several_steps:
+            events = in_safe_order(events, open_alerts, {alert.id for alert in committed.open_alerts()})
+        if self._trace:
+            self._trace.template_errors = list(self._renderer.errors)
+        errors = [f"{field}: {message}" for field, message in self._renderer.errors]
+        return Slice(True, state.encode(), events, open_alerts, errors)
 
     async def _perform(self, step: PlannedStep) -> bool:
         """False when the step yields."""
@@ -170,73 +206,138 @@ class _Run:
             case DetectorStep():
                 if not await self._detect(step):
                     return False
-                self._keep_events(step, first_event, step.spec.group_by)
+                await self._keep_events(step, first_event, step.spec.group_by)
             case QueryStep():
                 start = self._end - step.window
                 self._caller.usage.reach_back(start)
                 sql = step_sql(step.query, step.view, start, self._end)
                 self._rows[step.name] = await self._select(step, sql, self._tables(step))
             case StateStep():
-                self._rows[step.name] = await self._carry(step)
+                self._rows[step.name] = await (self._store(step, step.spec.set) if step.spec.set else self._load(step))
             case EmitStep():
                 rows = self._rows[step.spec.source]
-                await _without_stalling(len(rows.values), lambda: self._builder.emit(step, rows))
-                if self._trace and self._trace.rehearse and not rows.values:
+                self._allow_rendering()
+                is_slow = len(rows.json) > MANY_BYTES // 10 or bool(rows.count and _has_templates(step.spec))
+                await _without_stalling(is_slow, lambda: self._builder.emit(step, rows))
+                if self._trace and self._trace.rehearse and not rows.count:
                     self._builder.rehearse(step, rows.names)
-                self._keep_events(step, first_event, step.spec.key)
+                await self._keep_events(step, first_event, step.spec.key)
         return True
 
     async def _detect(self, step: DetectorStep) -> bool:
         detector, key = step.detector, step.state_key + self._scope
-        worked, clock = self._worked or 0.0, asyncio.get_running_loop().time
+        if self._downtime.gap or self._downtime.outages:
+            detector = detector.with_downtime(self._downtime)
+        worked, started = self._worked or 0.0, self._clock()
         if detector.max_catch_up and worked * SECOND >= detector.max_catch_up:
             raise CatchUpError(
                 f"there is no verdict yet: buckets are still missing after {format_duration(detector.max_catch_up)} "
                 "of work (catch_up.max_duration); the next occurrence goes on from here"
             )
-        started = clock()
         before = self._committed.steps.get(key) or StepState()
-        memory = None if before.memory == NO_MEMORY else decode_part(detector.decoder, before.memory)
-        memory, read = detector.next_read(memory, self._end)
+
+        def next_read() -> tuple[Any, Read]:
+            stored = None if before.memory == NO_MEMORY else decode_part(detector.decoder, before.memory)
+            return detector.next_read(stored, self._end)
+
+        memory, read = await _without_stalling(len(before.memory) > MANY_BYTES, next_read)
         self._caller.usage.reach_back(read.start)
         groups = await self._read(step, read)
         if not groups.keys and detector.reads_empty and not read.scan.groups:
             read = msgspec.structs.replace(read, empty=True)
             groups = await self._read(step, read)
-        size = len(groups.keys) + len(before.memory) // BYTES_PER_ROW
-        done = await _without_stalling(size, lambda: self._fold(step, before, memory, read, groups))
-        self._worked = worked + clock() - started
-        return done
+        is_large = len(groups.keys) + len(before.alerts) > MANY_ROWS or len(before.memory) > MANY_BYTES
+        self._is_large |= is_large
+        folded = await _without_stalling(is_large, lambda: detector.fold(memory, read, groups, self._end))
+        after = msgspec.structs.replace(before, memory=NO_MEMORY, scope=self._scope)
+        if not detector.is_blank(folded.memory):
+            after.memory = msgspec.Raw(await _without_stalling(is_large, lambda: _SORTED.encode(folded.memory)))
+        if folded.done:
+            self._allow_rendering()
+            is_slow = is_large or self._may_render(step, before, folded)
+            await _without_stalling(is_slow, lambda: self._conclude(step, detector, read, after, folded))
+        (self._finished if folded.done else self._committed).steps[key] = after
+        self._worked = worked + self._clock() - started
+        return folded.done
 
-    def _fold(self, step: DetectorStep, before: StepState, memory: object, read: Read, groups: Groups) -> bool:
-        detector, key = step.detector, step.state_key + self._scope
-        folded = detector.fold(memory, read, groups, self._end)
-        after = StepState(msgspec.Raw(_SORTED.encode(folded.memory)), before.alerts, before.refreshed, self._scope)
-        if not folded.done:
-            self._committed.steps[key] = after
-            return False
+    def _may_render(self, step: DetectorStep, before: StepState, folded: Folded[Any]) -> bool:
+        rehearses = self._trace is not None and self._trace.rehearse
+        is_notable = any(reading.verdict in ("firing", "appeared", "changed") for reading in folded.readings or ())
+        return (rehearses or is_notable or bool(before.alerts)) and _has_templates(step.spec)
+
+    def _conclude(
+        self, step: DetectorStep, detector: Detector[Any], read: Read, state: StepState, folded: Folded[Any]
+    ) -> None:
+        def in_outage(reading: Reading | None) -> bool:
+            return self._downtime.overlaps(detector.looks_back_to(reading, read), self._end)
+
         if folded.readings is not None:
-            self._builder.reconcile(step, after, folded.readings)
-        self._finished.steps[key] = after
+            self._builder.reconcile(step, state, folded.readings, in_outage)
         if self._trace:
             self._trace.seeded |= folded.readings is None
             self._trace.readings.append((step, folded.readings or []))
             if self._trace.rehearse:
                 self._builder.rehearse(step, [*step.spec.group_by, *detector.detail_names], folded.readings or [])
-        return True
 
-    async def _carry(self, step: StateStep) -> Rows:
+    def _allow_rendering(self) -> None:
+        self._renderer.allow(self._caller.deadline - self._clock())
+
+    async def _store(self, step: StateStep, source: str) -> Rows:
+        key, rows, stored = step.spec.key + self._scope, self._rows[source], self._finished.tables
+        is_large = len(rows.json) > MANY_BYTES
+        self._is_large |= is_large
+        # Without ORDER BY, the same rows come in any order, and that is no change.
+        ordered = any(isinstance(each, QueryStep) and "order" in each.query.text.lower() for each in self._steps)
+        if not rows.count:
+            stored.pop(key, None)
+        elif (
+            ordered
+            or key not in stored
+            or not await _without_stalling(is_large, lambda: tables.differ_only_in_order(stored[key], rows))
+        ):
+            stored[key] = rows
+        return rows
+
+    async def _load(self, step: StateStep) -> Rows:
         key = step.spec.key + self._scope
-        if step.spec.set:
-            self._finished.tables[key] = self._rows[step.spec.set]
-            return self._finished.tables[key]
         stored, wanted = self._finished.tables.get(key), tables.no_rows(step.spec.columns or {})
-        if stored is None or not stored.values:
+        if stored and stored.count is None:
+            stored = self._finished.tables[key] = await self._mended(step, stored)
+        if stored is None or not stored.count:
             return wanted
         if (list(stored.names), list(stored.types)) == (wanted.names, wanted.types):
             return stored
         sql = tables.conversion_sql(step.spec.key, stored, wanted)
         return await self._select(step, sql, [stored.as_table(tables.STORED_TABLE)])
+
+    async def _mended(self, step: StateStep, stored: Rows) -> Rows:
+        """Rows that the first release stored."""
+        stored = msgspec.structs.replace(stored, count=tables.count_rows(stored))
+        if stored.format != "RowBinary" or not stored.count:
+            return stored
+        try:
+            rebuilt = await self._select(step, f"SELECT * FROM {tables.STORED_TABLE}", [tables.from_json(stored)])
+        except ClickHouseError as error:
+            if isinstance(error, UnreachableError):
+                raise
+            # Not every type can be read back from JSON.
+            return stored
+        return rebuilt if tables.lacks_line_feeds(stored, rebuilt) else stored
+
+    def _release_rows(self) -> None:
+        """Keeps only what later steps need. Queries need no JSON."""
+        later = self._steps[self._position :]
+        whole = {name for step in later if isinstance(step, EmitStep | StateStep) for name in step.inputs}
+        self._rows = {
+            name: rows if name in whole else msgspec.structs.replace(rows, json=tables.NO_JSON)
+            for name, rows in self._rows.items()
+            if any(name in step.inputs for step in later)
+        }
+        if sum(len(rows.json) + len(rows.data) for rows in self._rows.values()) > MAX_HELD_BYTES:
+            raise NoemataError(
+                f"the rows that wait for later steps take more than the limit of {MAX_HELD_BYTES >> 20} MiB; "
+                "select fewer rows or columns"
+            )
 
     async def _require_fresh(self, step: PlannedStep, probe: Scan) -> None:
         staleness = probe.view.default_timerange
@@ -250,16 +351,24 @@ class _Run:
     async def _read(self, step: PlannedStep, read: Read) -> Groups:
         if self._trace and self._trace.statements is not None:
             self._trace.statements.append((step.name, read_sql(read)))
-        return await self._queries.read(read, self._caller, self._tables(step))
+        try:
+            return await self._queries.read(read, self._caller, self._tables(step))
+        except ClickHouseError as error:
+            raise too_large(error, MAX_GROUPS_BYTES) from None
 
     async def _select(self, step: PlannedStep, sql: str, inputs: Sequence[ExternalTable]) -> Rows:
         if self._trace and self._trace.statements is not None:
             self._trace.statements.append((step.name, sql))
-        return await self._queries.select(sql, self._caller, inputs)
+        try:
+            return await self._queries.select(sql, self._caller, inputs)
+        except ClickHouseError as error:
+            raise too_large(error, MAX_ROWS_BYTES) from None
 
     def _tables(self, step: PlannedStep) -> list[ExternalTable]:
         return [self._rows[name].as_table(name) for name in step.inputs]
 
-    def _keep_events(self, step: PlannedStep, first: int, group: Sequence[str]) -> None:
+    async def _keep_events(self, step: PlannedStep, first: int, group: Sequence[str]) -> None:
         if any(step.name in later.inputs for later in self._steps):
-            self._rows[step.name] = tables.event_rows(self._builder.events[first:], group)
+            events = self._builder.events[first:]
+            is_slow = len(events) > MANY_ROWS
+            self._rows[step.name] = await _without_stalling(is_slow, lambda: tables.event_rows(events, group))

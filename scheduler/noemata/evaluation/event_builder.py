@@ -1,7 +1,7 @@
 """Turns verdicts and rows into events."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import isfinite
 from operator import attrgetter
 from typing import Any
@@ -9,20 +9,24 @@ from typing import Any
 import msgspec
 
 from noemata.alerts.events import Event, Kind, Reason, Severity, resolution
+from noemata.alerts.identity import identity_of
 from noemata.detectors import text
 from noemata.detectors.base import NOT_FINITE, Presentation, Reading
+from noemata.evaluation.naming import Naming
+from noemata.evaluation.rendering import Renderer
 from noemata.evaluation.state import StepState
 from noemata.queries.ports import Rows
 from noemata.sql.scan import GroupKey, fingerprint
 from noemata.support.errors import NoemataError
 from noemata.support.jsonfile import did_you_mean
 from noemata.support.times import MINUTE, Millis, format_time
-from noemata.workspace.plan import DetectorStep, EmitStep, PlannedStep
+from noemata.workspace.plan import DetectorStep, EmitStep
 from noemata.workspace.workflow import Workflow
 
 # Alertmanager is told about an open alert once a minute, so its text need be no fresher.
 REFRESH_INTERVAL = MINUTE
-MAX_TEMPLATE_ERRORS = 20
+# Open alerts and other findings, in one occurrence. More would not fit a pod of 1 GiB.
+MAX_FINDINGS = 200_000
 REHEARSED_ROWS = 100
 BUILT_IN_NAMES = ("value", "bound", "previous", "severity", "time", "title", "workflow", "group", "params")
 
@@ -43,45 +47,74 @@ def storable(value: Any) -> Any:
 class EventBuilder:
     """Gathers one occurrence's events."""
 
-    def __init__(self, workflow: Workflow, params: Mapping[str, Any], given: Mapping[str, str], end: Millis) -> None:
+    def __init__(
+        self,
+        workflow: Workflow,
+        params: Mapping[str, Any],
+        given: Mapping[str, str],
+        external_labels: Mapping[str, str],
+        end: Millis,
+        renderer: Renderer,
+    ) -> None:
         self._workflow, self._params, self._given, self._end = workflow, params, given, end
+        self._external_labels, self._renderer = external_labels, renderer
+        self._findings = 0
         self.state_id = ""
         self.events: list[Event] = []
-        # As (field, message), in order and without repeats.
-        self.template_errors: dict[tuple[str, str], None] = {}
 
-    def reconcile(self, step: DetectorStep, state: StepState, readings: Sequence[Reading]) -> None:
+    def reconcile(
+        self,
+        step: DetectorStep,
+        state: StepState,
+        readings: Sequence[Reading],
+        in_outage: Callable[[Reading | None], bool],
+    ) -> None:
         """Makes the step's open alerts those whose verdict is `firing`, with an event for each difference."""
-        closed, alerts = dict(state.alerts), {}
-        refresh = abs(self._end - state.refreshed) >= REFRESH_INTERVAL
+        before = state.alerts
+        notable = [each for each in readings if each.verdict in _NOTABLE or (before and each.alert_key in before)]
+        if not notable and not before:
+            return
+        self._count(sum(reading.verdict in _NOTABLE for reading in notable))
         # In order, so that the same rows always give the same events.
-        notable = sorted(
-            (reading for reading in readings if reading.verdict in _NOTABLE or (closed and reading.instance in closed)),
-            key=_BY_KEY,
-        )
+        notable.sort(key=_BY_KEY)
+        naming, alerts = self._naming(step, step.spec.group_by), {}
+        refresh = abs(self._end - state.refreshed) >= REFRESH_INTERVAL
+        # These go first: a successor with another severity is about to fire.
+        gone = sorted(before.keys() - {reading.alert_key for reading in notable})
+        # A group that has a verdict does not lack rows.
+        judged = {reading.key for reading in readings} if gone else set()
+        for key in gone:
+            if key.removesuffix(before[key].severity) not in judged and in_outage(None):
+                alerts[key] = self._renamed(step, naming, state, key, None) or before[key]
+            else:
+                self.events += self.resolutions([before[key]], "removed")
+        seen = set()
         for reading in notable:
-            verdict, instance = reading.verdict, reading.instance
-            if instance in alerts:
+            verdict, key = reading.verdict, reading.alert_key
+            if verdict == "appeared" or verdict == "changed":
+                self._detected(step, naming, reading, verdict)
+                if key in before:
+                    self.events += self.resolutions([before[key]], "removed")
+            elif key in seen:
                 continue
-            if verdict == "firing":
-                alert = closed.pop(instance, None)
-                if alert is None:
-                    alert = self._detected(step, reading, "firing")
-                elif refresh:
-                    alert = self._updated(step, reading, alert)
-                alerts[instance] = alert
-            elif verdict == "appeared" or verdict == "changed":
-                self._detected(step, reading, verdict)
-            elif alert := closed.pop(instance, None):
-                resolved = resolution(alert, _REASONS.get(verdict, "recovered"), state_id=self.state_id, at=self._end)
+            elif key not in before:
+                alerts[key] = self._detected(step, naming, reading, "firing")
+            elif verdict == "firing" or (verdict in _REASONS and in_outage(reading)):
+                renamed = self._renamed(step, naming, state, key, reading)
+                alerts[key] = renamed or (self._updated(step, reading, before[key]) if refresh else before[key])
+            else:
+                [resolved] = self.resolutions([before[key]], _REASONS.get(verdict, "recovered"))
                 self.events.append(self._updated(step, reading, resolved))
-        self.events += self.removals(closed.values())
-        state.alerts = alerts
-        if refresh:
-            state.refreshed = self._end
+            seen.add(key)
+        if not alerts:
+            state.alerts, state.refreshed, state.naming = {}, 0, None
+            return
+        state.naming = naming.stamp
+        if alerts != before:
+            state.alerts, state.refreshed = alerts, self._end if refresh else state.refreshed
 
-    def removals(self, alerts: Iterable[Event]) -> list[Event]:
-        return [resolution(alert, "removed", state_id=self.state_id, at=self._end) for alert in alerts]
+    def resolutions(self, alerts: Iterable[Event], reason: Reason) -> list[Event]:
+        return [resolution(alert, reason, state_id=self.state_id, at=self._end) for alert in alerts]
 
     def emit(self, step: EmitStep, rows: Rows) -> None:
         for name in step.spec.key:
@@ -89,6 +122,8 @@ class EventBuilder:
                 raise NoemataError(
                     f'the step "{step.spec.source}" has no column "{name}"{did_you_mean(name, rows.names)}'
                 )
+        self._count(rows.count or 0)
+        naming = self._naming(step, step.spec.key)
         repeats: Counter[str] = Counter()
         for values in rows.values:
             row = dict(zip(rows.names, values, strict=True))
@@ -98,32 +133,68 @@ class EventBuilder:
             group = {name: row[name] for name in step.spec.key}
             context = self._context(group, step.spec.severity, _numbers(row))
             identity = step.name, content, repeats[content]
-            self._add(step, step.spec, "record", identity, group, step.spec.severity, context, row.get("value"))
+            self._add(step, naming, "record", identity, group, step.spec.severity, context, row.get("value"))
 
     def rehearse(self, step: DetectorStep | EmitStep, names: Sequence[str], readings: Sequence[Reading] = ()) -> None:
         """Tries the templates although nothing may have happened. `names` are those that the step's rows have."""
         known = {*names, *BUILT_IN_NAMES}
         for field, source in _templates(step.spec):
             for name in sorted(text.names_in(source) - known):
-                self._fail(step, field, f"{name!r} is undefined{did_you_mean(name, known)}")
+                self._renderer.fail(step, field, f"{name!r} is undefined{did_you_mean(name, known)}")
                 known.add(name)
         if isinstance(step, DetectorStep) and known == {*names, *BUILT_IN_NAMES}:
             for reading in [reading for reading in readings if reading.verdict != "no_data"][:REHEARSED_ROWS]:
                 context = self._reading_context(step, reading, group_of(step.spec.group_by, reading.key))
                 for field, source in _templates(step.spec):
-                    self._render(step, field, source, context)
+                    self._renderer.text(step, field, source, context)
 
-    def _detected(self, step: DetectorStep, reading: Reading, kind: Kind) -> Event:
+    def _count(self, findings: int) -> None:
+        self._findings += findings
+        if self._findings > MAX_FINDINGS:
+            raise NoemataError(
+                f"the run finds {self._findings:,} alerts and events, over the limit of {MAX_FINDINGS:,}; "
+                "group by less, or filter more"
+            )
+
+    def _naming(self, step: DetectorStep | EmitStep, group: Sequence[str]) -> Naming:
+        return Naming(self._workflow, step.spec, group, self._params, self._given, self._external_labels)
+
+    def _renamed(
+        self, step: DetectorStep, naming: Naming, state: StepState, key: str, reading: Reading | None
+    ) -> Event | None:
+        """If an edit gives an open alert other labels, resolves it, and fires and gives its successor."""
+        alert = state.alerts[key]
+        severity = (reading.severity or step.spec.severity) if reading else alert.severity
+        if state.naming == naming.stamp and severity == alert.severity:
+            return None
+        if reading and reading.value is not None:
+            value, context = reading.value, self._reading_context(step, reading, alert.group)
+        else:
+            value, context = alert.value, self._context(alert.group, severity, alert.group | {"value": alert.value})
+        # A template that fails, or is not tried, keeps its label.
+        kept = {name: label for name, label in alert.labels.items() if name in step.spec.labels}
+        edited = step.spec.labels if state.naming and state.naming[1] != naming.stamp[1] else naming.steady
+        labels = naming.fixed | kept | self._renderer.labels(step, edited, context)
+        # Gaining or losing a `step` label is no reason to page again.
+        labels |= {name: label for name, label in alert.labels.items() if _is_step_label(step, name, label)}
+        wanted = msgspec.structs.replace(alert, name=self._workflow.name, severity=severity, labels=labels)
+        if identity_of(wanted) == identity_of(alert):
+            return None
+        self.events += self.resolutions([alert], "removed")
+        identity = step.state_key, key, alert.id
+        return self._add(step, naming, "firing", identity, alert.group, severity, context, value, replaces=alert)
+
+    def _detected(self, step: DetectorStep, naming: Naming, reading: Reading, kind: Kind) -> Event:
         group, severity = group_of(step.spec.group_by, reading.key), reading.severity or step.spec.severity
         content = (reading.previous, reading.value) if kind == "changed" else None
         context = self._reading_context(step, reading, group)
         identity = step.state_key, reading.key, content
-        return self._add(step, step.spec, kind, identity, group, severity, context, reading.value, reading.previous)
+        return self._add(step, naming, kind, identity, group, severity, context, reading.value, reading.previous)
 
     def _add(
         self,
-        step: PlannedStep,
-        spec: Presentation,
+        step: DetectorStep | EmitStep,
+        naming: Naming,
         kind: Kind,
         identity: object,
         group: dict[str, Any],
@@ -131,9 +202,16 @@ class EventBuilder:
         context: Mapping[str, Any],
         value: Any,
         previous: Any = None,
+        replaces: Event | None = None,
     ) -> Event:
-        workflow = self._workflow
-        labels = self._render_all(step, "labels", spec.labels, context)
+        workflow, spec, renderer = self._workflow, step.spec, self._renderer
+        labels = dict(naming.fixed)
+        if replaces:
+            labels |= {name: label for name, label in replaces.labels.items() if name in spec.labels}
+        labels |= renderer.labels(step, spec.labels, context)
+        if step.step_label:
+            labels[step.step_label] = step.name
+        summary = renderer.summary(step, spec.summary, context)
         event = Event(
             id=fingerprint(workflow.ref, self._given, identity, severity, kind, self.state_id),
             workflow=workflow.ref,
@@ -146,10 +224,9 @@ class EventBuilder:
             group=group,
             value=storable(value),
             previous=previous,
-            summary=self._render(step, "summary", spec.summary, context),
-            # Without the params, runs for two services would be one alert.
-            labels={name: given for name, given in self._given.items() if name not in group} | labels,
-            attributes=self._render_all(step, "attributes", spec.attributes, context),
+            summary=replaces.summary if replaces and summary is None and spec.summary else summary,
+            labels=labels,
+            attributes=renderer.attributes(step, spec.attributes, context),
         )
         self.events.append(event)
         return event
@@ -159,12 +236,13 @@ class EventBuilder:
         if reading.value is None:
             return event
         context = self._reading_context(step, reading, event.group)
+        spec, renderer = step.spec, self._renderer
         return msgspec.structs.replace(
             event,
             title=self._workflow.title,
             value=storable(reading.value),
-            summary=self._render(step, "summary", step.spec.summary, context),
-            attributes=self._render_all(step, "attributes", step.spec.attributes, context),
+            summary=renderer.summary(step, spec.summary, context),
+            attributes=renderer.attributes(step, spec.attributes, context),
         )
 
     def _reading_context(self, step: DetectorStep, reading: Reading, group: dict[str, Any]) -> dict[str, Any]:
@@ -187,22 +265,9 @@ class EventBuilder:
             "group": group,
         }
 
-    def _render_all(
-        self, step: PlannedStep, field: str, sources: Mapping[str, str], context: Mapping[str, Any]
-    ) -> dict[str, str]:
-        rendered = ((name, self._render(step, f"{field}.{name}", sources[name], context)) for name in sorted(sources))
-        return {name: result for name, result in rendered if result is not None}
 
-    def _render(self, step: PlannedStep, field: str, source: str | None, context: Mapping[str, Any]) -> str | None:
-        try:
-            return None if source is None else text.render(source, context)
-        except text.TextError as error:
-            self._fail(step, field, str(error)[:300])
-            return None
-
-    def _fail(self, step: PlannedStep, field: str, message: str) -> None:
-        if len(self.template_errors) < MAX_TEMPLATE_ERRORS:
-            self.template_errors[f"{step.field}.{field}", message] = None
+def _is_step_label(step: DetectorStep, name: str, value: str) -> bool:
+    return value == step.name and name.replace("noemata_", "") == "step" and name not in step.spec.labels
 
 
 def _templates(spec: Presentation) -> list[tuple[str, str]]:

@@ -11,6 +11,8 @@ from noemata.support.times import Millis
 
 HEADER = b"noemata-state 1\n"
 NO_MEMORY = msgspec.Raw(b"null")
+# A run holds the old state, the new one, and what each decodes to. All of that must fit a pod of 1 GiB.
+MAX_STATE_BYTES = 128 * 1024 * 1024
 
 
 class UnknownStateFormatError(NoemataError):
@@ -20,12 +22,14 @@ class UnknownStateFormatError(NoemataError):
 class StepState(msgspec.Struct, omit_defaults=True):
     # Only the step's detector knows its shape.
     memory: msgspec.Raw = NO_MEMORY
-    # The `firing` events that are still open, by instance.
+    # The `firing` events that are still open, by `Reading.alert_key`.
     alerts: dict[str, Event] = {}
-    # The window's end when the alerts' values and texts were last brought up to date.
+    # The window's end when the alerts' values and texts last changed.
     refreshed: Millis = 0
     # The params that the run was given, as runs with other params keep apart.
     scope: str = ""
+    # `Naming.stamp` when the alerts' labels were last checked. The first release stored none.
+    naming: tuple[str, str] | None = None
 
 
 class State(msgspec.Struct, omit_defaults=True):
@@ -35,12 +39,26 @@ class State(msgspec.Struct, omit_defaults=True):
     # While progress is unfinished, the state_id of the last state that a whole run left. Event ids come from that one,
     # so that a finding which is repeated after a yield keeps its id.
     origin: str | None = None
+    # When each set of params was last run, to within a day.
+    scopes: dict[str, Millis] = {}
 
     def encode(self) -> bytes:
-        return HEADER + msgspec.json.encode(self)
+        # Tables are measured first, so that a huge one is refused before it is copied.
+        _check_size(sum(len(rows.json) + len(rows.data) * 4 // 3 for rows in self.tables.values()))
+        encoded = msgspec.json.encode(self)
+        _check_size(len(encoded))
+        return HEADER + encoded
 
     def open_alerts(self) -> list[Event]:
         return [alert for step in self.steps.values() for alert in step.alerts.values()]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_STATE_BYTES:
+        raise NoemataError(
+            f"the workflow's state would take {size >> 20} MiB, over the limit of {MAX_STATE_BYTES >> 20} MiB; "
+            "store fewer rows or columns, or group by less"
+        )
 
 
 # What a run leaves when there is nothing to remember. It need not be stored.

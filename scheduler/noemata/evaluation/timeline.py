@@ -10,7 +10,7 @@ from noemata.evaluation.backtest import Observation, Occurrence
 from noemata.evaluation.chart import Bound, Point, Series
 from noemata.support.times import Millis
 
-# Instances that are followed from their first value. Any later one is followed only once it fires.
+# Groups that are followed from their first value. Any later one is followed only once it fires.
 MAX_QUIET = 500
 MAX_TRACKS = 2 * MAX_QUIET
 MAX_BOUNDS = 4
@@ -68,9 +68,9 @@ class Timeline:
 
     def _observe(self, seen: Observation, at: Millis) -> None:
         notable = seen.verdict in ("firing", "appeared", "changed")
-        # A burn rate has an instance for each severity of a group.
-        suffix = f" ({seen.severity})" if seen.instance.endswith(seen.severity) else ""
-        track = self._track((seen.step, seen.instance), seen.group, suffix, notable=notable)
+        # A burn rate has an alert for each severity of a group.
+        suffix = f" ({seen.severity})" if seen.alert_key.endswith(seen.severity) else ""
+        track = self._track((seen.step, seen.alert_key), seen.group, suffix, notable=notable)
         if track is None:
             return
         track.latest = seen

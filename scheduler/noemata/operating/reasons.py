@@ -1,4 +1,4 @@
-"""Says in words why each instance of an occurrence got its verdict."""
+"""Says in words why each group of an occurrence got its verdict."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _URGENCY = ("firing", "appeared", "changed", "pending", "no_data", "forgotten", 
 def explained(occurrence: Occurrence) -> list[tuple[Observation, str | None]]:
     """The most urgent first. Only a threshold has rules that its value and bound do not show."""
     pairs = zip(occurrence.observations, _reasons(occurrence), strict=True)
-    return sorted(pairs, key=lambda pair: (_URGENCY.index(pair[0].verdict), pair[0].step, pair[0].instance))
+    return sorted(pairs, key=lambda pair: (_URGENCY.index(pair[0].verdict), pair[0].step, pair[0].alert_key))
 
 
 def _reasons(occurrence: Occurrence) -> Iterator[str | None]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from noemata.clickhouse.database import UnreachableError
-from noemata.detectors.threshold import Threshold
 from noemata.evaluation.backtest import Occurrence, budget_of, evaluate
 from noemata.publishing.revisions import Revisions
 from noemata.queries.runner import QueryRunner
@@ -15,7 +14,6 @@ from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
 from noemata.telemetry.history import Run
 from noemata.workspace.catalog import build_catalog
-from noemata.workspace.plan import DetectorStep
 from noemata.workspace.workflow import Workflow
 
 # Each is a query, against a server that may be having an incident.
@@ -86,7 +84,7 @@ class Reevaluator:
             if run is None or due > end:
                 run, end = None, due
         succeeded = [each for each in earlier if each.outcome == "succeeded" and each is not run]
-        lead_in, complete = _lead_in(succeeded, _longest_hold(workflow))
+        lead_in, complete = _lead_in(succeeded, workflow.plan.longest_hold)
         state, version, replayed = None, workflow.version, 0
         for each in lead_in:
             then = await self._workflow(each.revision)
@@ -125,11 +123,6 @@ class Reevaluator:
 
 def _order(run: Run) -> tuple[Millis, Millis, bool]:
     return run.window_end, run.started_at, run.outcome != "yielded"
-
-
-def _longest_hold(workflow: Workflow) -> Millis:
-    detectors = (step.detector for step in workflow.plan.steps if isinstance(step, DetectorStep))
-    return max((detector.spec.hold for detector in detectors if isinstance(detector, Threshold)), default=0)
 
 
 def _lead_in(succeeded: Sequence[Run], hold: Millis) -> tuple[Sequence[Run], bool]:

@@ -49,8 +49,8 @@ class Executor:
             output = await self.send(wrapped, ROWS_FORMAT, [caller], caller.deadline, settings.STEP, tables)
         if output.count(b"\n") - 2 > MAX_RESULT_ROWS:
             raise _too_many_rows()
-        rows = decode_rows(output)
-        caller.usage.rows += len(rows.values)
+        rows = decode_rows(output) if len(output) < 100_000 else await asyncio.to_thread(decode_rows, output)
+        caller.usage.rows += rows.count or 0
         return rows
 
     async def send(

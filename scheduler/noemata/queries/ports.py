@@ -46,11 +46,18 @@ class Rows(msgspec.Struct, frozen=True):
 
     names: Sequence[str]
     types: Sequence[str]
-    # As JSON, for events and for people.
-    values: Sequence[Sequence[Any]]
+    # An array of rows, for events and for people. As Python objects they would take several times the memory.
+    json: msgspec.Raw = msgspec.field(name="values")
     # What goes back to ClickHouse. In RowBinary every type survives exactly.
     data: bytes
     format: str = "RowBinary"
+    # None in rows that the first release stored.
+    count: int | None = None
+
+    @property
+    def values(self) -> list[list[Any]]:
+        """Decoded at each call."""
+        return msgspec.json.decode(self.json, type=list[list[Any]])
 
     def as_table(self, name: str) -> ExternalTable:
         columns = (f"{identifier(column)} {kind}" for column, kind in zip(self.names, self.types, strict=True))

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +13,11 @@ from noemata.support.errors import NoemataError
 
 COLUMNS_FORMAT = "JSONCompactColumns"
 ROWS_FORMAT = "JSONCompactEachRowWithNamesAndTypes"
+
+# A number takes 4 to 30 times as much memory here as in ClickHouse, so a limit on bytes is not enough.
+MAX_VALUES = 5_000_000
+# Small enough to copy freely, and to decode without holding up other threads.
+CHUNK_BYTES = 1024 * 1024
 
 _RAW_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[Any])
@@ -26,6 +32,14 @@ def _spell_out(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("noemata.json", _spell_out)
 
 
+def _chunks(output: bytes, separator: bytes, start: int = 0) -> Iterator[bytes]:
+    """As valid UTF-8, each ending after a separator."""
+    while start < len(output):
+        end = output.find(separator, start + CHUNK_BYTES) + 1 or len(output)
+        yield _valid(output[start:end])
+        start = end
+
+
 def _valid(output: bytes) -> bytes:
     return output if output.isascii() else output.decode(errors="noemata.json").encode()
 
@@ -33,10 +47,12 @@ def _valid(output: bytes) -> bytes:
 def decode_groups(output: bytes, width: int) -> Groups:
     """`width` is how many columns follow the key."""
     try:
-        raw = _RAW_ITEMS.decode(_valid(output))
+        raw = _RAW_ITEMS.decode(output if output.isascii() else b"".join(_chunks(output, b",")))
         if not raw:
             return Groups([], [[]] * width)
         keys: list[GroupKey] = [str(key, "utf-8") for key in _RAW_ITEMS.decode(raw[0])]
+        if len(keys) * width > MAX_VALUES:
+            raise NoemataError(f"the query gives more than the limit of {MAX_VALUES:,} values; group by less")
         columns = [_ITEMS.decode(column) for column in raw[1:]]
     except msgspec.DecodeError as error:
         raise NoemataError(f"cannot read ClickHouse's answer: {error}") from None
@@ -47,9 +63,17 @@ def decode_groups(output: bytes, width: int) -> Groups:
 
 def decode_rows(output: bytes) -> Rows:
     """The first column is the whole row again, in RowBinary and base64."""
+    json, data, count = bytearray(b"["), bytearray(), 0
     try:
-        names, types, *rows = _ITEMS.decode_lines(_valid(output))
-        data = b"".join(base64.b64decode(row[0]) for row in rows)
+        start = output.index(b"\n", output.index(b"\n") + 1) + 1
+        names, types = _ITEMS.decode_lines(_valid(output[:start]))
+        for chunk in _chunks(output, b"\n", start):
+            rows = _RAW_ITEMS.decode_lines(chunk)
+            count += len(rows)
+            for first, *rest in rows:
+                data += base64.b64decode(memoryview(first)[1:-1])
+                json += b"[%b]," % b",".join(rest)
     except (msgspec.DecodeError, ValueError) as error:
         raise NoemataError(f"cannot read ClickHouse's answer: {error}") from None
-    return Rows(names[1:], types[1:], [row[1:] for row in rows], data)
+    json[len(json) - bool(count) :] = b"]"
+    return Rows(names[1:], types[1:], msgspec.Raw(json), bytes(data), count=count)

@@ -1,9 +1,12 @@
 """The settings of a workflow's query, which make it read-only, bounded, and the same on every server."""
 
-from noemata.clickhouse.database import Settings
+from noemata.clickhouse.database import ClickHouseError, Settings
 from noemata.config.model import Limits
 
-MAX_RESULT_BYTES = 512 * 1024 * 1024
+# These keep a result, and what it decodes to, inside a pod of 1 GiB. A step's rows arrive twice, so they count twice.
+MAX_GROUPS_BYTES = 128 * 1024 * 1024
+MAX_ROWS_BYTES = 256 * 1024 * 1024
+TOO_MANY_ROWS_OR_BYTES = 396
 # It travels in the URL, which proxies keep short.
 MAX_COMMENT_BYTES = 2000
 
@@ -12,7 +15,7 @@ COMMON: Settings = {
     "readonly": 2,
     "cancel_http_readonly_queries_on_client_close": 1,
     "max_query_size": 16 * 1024 * 1024,
-    "max_result_bytes": MAX_RESULT_BYTES,
+    "max_result_bytes": MAX_GROUPS_BYTES,
     # A profile that chose "break" would pass off a part of the rows as all of them.
     "timeout_overflow_mode": "throw",
     "read_overflow_mode": "throw",
@@ -33,6 +36,7 @@ COMMON: Settings = {
 }
 OVER_NO_ROWS: Settings = {"aggregate_functions_null_for_empty": 1}
 STEP: Settings = {
+    "max_result_bytes": MAX_ROWS_BYTES,
     # So that `view` has the columns that a detector would see.
     "asterisk_include_materialized_columns": 1,
     "asterisk_include_alias_columns": 1,
@@ -49,6 +53,14 @@ def limit_settings(deployment: Limits, workflow: Limits | None) -> Settings:
         if values := [int(value) for limits in (deployment, workflow) if (value := getattr(limits, field, None))]:
             chosen[setting] = min(values)
     return chosen
+
+
+def too_large(error: ClickHouseError, limit: int) -> ClickHouseError:
+    """Says what to do about `max_result_bytes`. Any other error is given back as it is."""
+    if error.code != TOO_MANY_ROWS_OR_BYTES or f"max bytes: {limit >> 20}.00 MiB" not in str(error):
+        return error
+    message = f"the query's result is over the limit of {limit >> 20} MiB; select fewer rows or columns"
+    return ClickHouseError(message, error.code)
 
 
 def comment(refs: list[str]) -> str:

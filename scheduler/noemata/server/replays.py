@@ -4,7 +4,6 @@ import asyncio
 import math
 from dataclasses import replace
 
-from noemata.detectors.threshold import ThresholdSpec
 from noemata.evaluation.backtest import backtest
 from noemata.evaluation.explain import workflow_sql
 from noemata.evaluation.timeline import Timeline
@@ -14,7 +13,6 @@ from noemata.server.refusals import RequestError
 from noemata.support import times
 from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
-from noemata.workspace.plan import DetectorStep
 from noemata.workspace.schedule import Cron, Every, Schedule
 from noemata.workspace.workflow import Workflow
 
@@ -46,11 +44,6 @@ def _latest_end(schedule: Schedule, until: Millis | None = None) -> Millis:
     return schedule.latest(now if until is None else min(now, until + schedule.delay)) - schedule.delay
 
 
-def _longest_hold(workflow: Workflow) -> Millis:
-    specs = (step.spec for step in workflow.plan.steps if isinstance(step, DetectorStep))
-    return max((spec.hold for spec in specs if isinstance(spec, ThresholdSpec)), default=0)
-
-
 class Replays:
     def __init__(self, runner: QueryRunner) -> None:
         self._runner = runner
@@ -63,7 +56,7 @@ class Replays:
         end = _latest_end(schedule, end)
         if start is None:
             # From empty state, a breach fires only after its `for`.
-            start = end - _longest_hold(workflow) + schedule.delay + 1
+            start = end - workflow.plan.longest_hold + schedule.delay + 1
             for _ in range(DEFAULT_OCCURRENCES + 1):
                 start = schedule.latest(start - 1)
             start -= schedule.delay

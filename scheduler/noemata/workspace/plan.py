@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from noemata.alerts.collisions import LabelPattern
 from noemata.alerts.labels import label_name
 from noemata.config.delivery import RESERVED_LABELS
 from noemata.detectors.base import Detector, DetectorSpec, Presentation
 from noemata.detectors.fields import Binder, FieldError
+from noemata.detectors.threshold import ThresholdSpec
 from noemata.sql.quoting import identifier
 from noemata.sql.scan import Scan, fingerprint
 from noemata.sql.snippets import Snippet, expression
@@ -32,13 +34,15 @@ class PlannedStep:
     view: View | None = None
     # With `max_staleness`, counts the source's rows over its own view's `default_timerange`.
     freshness: Scan | None = None
+    # The label that has its name as a value, if its alerts could otherwise be taken for another step's.
+    step_label: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DetectorStep(PlannedStep):
     spec: DetectorSpec
     detector: Detector[Any]
-    # Names its state. An edit that changes it would orphan every instance, so the step then starts afresh.
+    # Names its state. An edit that changes it would orphan every alert, so the step then starts afresh.
     state_key: str
 
 
@@ -64,6 +68,12 @@ class Plan:
     # The frame's params and the template's arguments.
     params: Mapping[str, Any]
     frame: Frame | None
+
+    @property
+    def longest_hold(self) -> Millis:
+        """The longest `for`."""
+        specs = (step.spec for step in self.steps if isinstance(step, DetectorStep))
+        return max((spec.hold for spec in specs if isinstance(spec, ThresholdSpec)), default=0)
 
 
 class Planner:
@@ -97,7 +107,7 @@ class Planner:
                 self._tables.append(step.id)
         if problems:
             raise InvalidError(problems)
-        return Plan(tuple(planned), self._params, self._frame)
+        return Plan(_told_apart(planned, self._params), self._params, self._frame)
 
     def _step(self, spec: object, kind: str, name: str, field: str) -> PlannedStep:
         if isinstance(spec, DetectorSpec):
@@ -164,6 +174,33 @@ class Planner:
         if name is not None and name not in self._tables:
             raise FieldError(field, f'no earlier step has the id "{name}"{did_you_mean(name, self._tables)}')
         return () if name is None else (name,)
+
+
+def _told_apart(steps: Sequence[PlannedStep], params: Iterable[str]) -> tuple[PlannedStep, ...]:
+    alerting = [step for step in steps if isinstance(step, DetectorStep | EmitStep)]
+    if len(alerting) < 2:
+        return tuple(steps)
+    patterns = {step.name: _pattern(step) for step in alerting}
+    labelled: dict[str, PlannedStep] = {}
+    for step in alerting:
+        own = patterns[step.name]
+        if any(own.may_equal(other) for other in patterns.values() if other is not own):
+            taken, label = {*own.labels, *step.spec.labels, *params}, "step"
+            while label in taken:
+                label = f"noemata_{label}"
+            labelled[step.name] = replace(step, step_label=label)
+    return tuple(labelled.get(step.name, step) for step in steps)
+
+
+def _pattern(step: DetectorStep | EmitStep) -> LabelPattern:
+    group = step.spec.group_by if isinstance(step, DetectorStep) else step.spec.key
+    labels = {label_name(name): ("", False) for name in group}
+    for name, source in step.spec.labels.items():
+        start, brace, _ = source.partition("{")
+        # Alertmanager drops an empty label. A template may trim the space before it.
+        if source:
+            labels[label_name(name)] = (start.rstrip(), False) if brace else (source, True)
+    return LabelPattern(step.spec.severities, labels)
 
 
 def _state_key(name: str, kind: str, group: Sequence[str], scan: Scan) -> str:

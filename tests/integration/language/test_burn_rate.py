@@ -41,7 +41,7 @@ async def test_a_ratio_on_the_bound_and_no_traffic_never_hold(lab):
     ]
 
 
-async def test_the_default_tiers_give_an_instance_for_each_severity_from_few_buckets(lab):
+async def test_the_default_tiers_give_an_alert_for_each_severity_from_few_buckets(lab):
     await lab.sql(f"INSERT INTO t SELECT {at(0) // 1000} - 1 - number, 'a', '', number < 3600 FROM numbers(4 * 86400)")
     workflow = burn_rate(objective=0.999, initialization={"max_source_range": "12h"})
     first = await lab.run(workflow, 0)

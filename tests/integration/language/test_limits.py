@@ -8,6 +8,7 @@ import pytest
 
 from noemata.clickhouse.embedded import EmbeddedDatabase
 from noemata.config.model import WorkflowsConfig
+from noemata.evaluation import evaluation as evaluating
 from noemata.evaluation.evaluation import Evaluation
 from noemata.queries import executor
 from noemata.queries.ports import Caller, Usage
@@ -139,3 +140,22 @@ async def test_queries_wait_their_turn_for_a_slot(lab):
     runner = lab.runner_with(concurrency=2)
     await asyncio.gather(*(lab.run(workflow_of(query("q", f"SELECT 100{n}")), 0, runner=runner) for n in range(8)))
     assert (most, order) == (2, list(range(8)))
+
+
+async def test_a_result_that_would_not_fit_is_refused_with_its_limit(lab):
+    rows = "SELECT concat(toString(number), repeat('x', 1000)) AS Name, 1 AS Value FROM numbers(140000)"
+    step = await lab.run(workflow_of(query("q", rows)), 0)
+    assert "result is over the limit of 256 MiB" in str(step.error)
+    groups = await lab.run(
+        workflow_of(threshold(group_by="Name", max_instances=10**6), frame({"from": {"sql": rows}})), 0
+    )
+    assert "result is over the limit of 128 MiB" in str(groups.error)
+
+
+async def test_only_rows_that_a_later_step_reads_are_held(lab, monkeypatch):
+    monkeypatch.setattr(evaluating, "MAX_HELD_BYTES", 1000)
+    one = query("one", "SELECT * FROM numbers(100)")
+    chain = [one, query("two", "SELECT * FROM one"), query("last", "SELECT * FROM two")]
+    assert (await lab.run(workflow_of(chain), 0)).error is None
+    both = [*chain[:2], query("last", "SELECT * FROM one UNION ALL SELECT * FROM two")]
+    assert "wait for later steps" in str((await lab.run(workflow_of(both), 0)).error)

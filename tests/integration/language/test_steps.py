@@ -1,6 +1,9 @@
+import json
+from base64 import b64encode
+
 import pytest
 
-from noemata.evaluation.state import describe_state
+from noemata.evaluation.state import EMPTY_STATE, describe_state
 from tests.harness.workflows import (
     WORKFLOWS,
     brief,
@@ -109,3 +112,50 @@ async def test_a_row_whose_last_byte_is_a_line_feed_reaches_the_next_step(lab, v
         emit("kept", key="v"),
     ]
     assert len(await lab.events(workflow_of(steps), 1, 1)) == 3
+
+
+async def test_the_same_rows_in_another_order_change_no_state(lab):
+    async def stored(values, state=None, order=""):
+        steps = [query("q", f"SELECT arrayJoin({values}) AS v {order}"), store("q")]
+        return (await lab.run(workflow_of(steps), 0, state)).state
+
+    first = await stored([1, 2, 3])
+    assert await stored([3, 1, 2], first) == first
+    assert describe_state(await stored([3, 1, 1], first))["tables"]["k"]["rows"] == [[3], [1], [1]]
+    assert describe_state(await stored([1, 2, 3], first, "ORDER BY v DESC"))["tables"]["k"]["rows"] == [[3], [2], [1]]
+    assert await stored("emptyArrayUInt8()", first) == EMPTY_STATE
+
+
+async def test_the_tables_of_params_that_are_no_longer_run_are_dropped(lab):
+    steps = [query("q", "SELECT {Zone:String} AS v"), store("q")]
+    files = {
+        "@frames/{Zone}/index.frame.json": frame(params={"Zone": {"type": "String"}}),
+        "@frames/{Zone}/index.workflows.json": {"w": {"schedule": False, "execute": steps}},
+    }
+    workflow, state, kept = catalog_of(files).find("w"), None, []
+    for day, zone in [(0, "old"), (35, "new"), (36, "new")]:
+        state = (await lab.run(workflow, day * 24 * 60, state, params={"Zone": zone})).state
+        kept.append([table["rows"][0][0] for table in describe_state(state)["tables"].values()])
+    assert kept == [["old"], ["old", "new"], ["new"]]
+
+
+@both_engines
+@pytest.mark.parametrize(
+    ("kind", "values", "data"),
+    [
+        ("UInt8", [9, 10, 11], b"\x09\x0b"),
+        ("String", ["a\n", "b"], b"\x02a\x01b"),
+        ("DateTime('UTC')", ["1975-04-27T19:22:40Z"], b"\0\0\0"),
+        ("String", ["\\xff"], b"\x01\xff"),
+    ],
+    ids=["number", "text", "time", "intact"],
+)
+async def test_rows_that_the_first_release_cut_short_are_mended(lab, kind, values, data):
+    table = {"names": ["v"], "types": [kind], "values": [[v] for v in values], "data": b64encode(data).decode()}
+    state = b"noemata-state 1\n" + json.dumps({"tables": {"k": table}}).encode()
+    workflow = workflow_of([load(v=kind), query("q", "SELECT v FROM before"), emit("q", key="v")])
+    for minute in (0, 1):
+        result = await lab.run(workflow, minute, state)
+        assert (result.error, [event.group["v"] for event in result.events]) == (None, values)
+        state = result.state
+    assert result.usage.queries == 1

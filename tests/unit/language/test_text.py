@@ -61,9 +61,25 @@ def test_it_is_refused_offline(source, message):
         ("{{ big | reverse | list | reverse | join(big) }}", "filters handle more"),
         ("{% for c in big[:900] %}{% if big | upper %}{% endif %}{% endfor %}", "filters handle more"),
         ("{% for c in big %}{% endfor %}", "loops over"),
+        ("{% for c in big[:900] %}" + "{% if big.upper() %}{% endif %}" * 2 + "{% endfor %}", "it handles more"),
+        ("{{ (" + "big~" * 3500 + "big) | length }}", "it handles more"),
+        ("{{ [items] | sum(start=[]) }}", "only numbers"),
         ("{{ big }}{{ big }}{{ big }}{{ big }}", "output is longer"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_it_fails_before_it_runs_long(source, message):
     with pytest.raises(TextError, match=message):
         render(check(source), ROW)
+
+
+def test_it_stops_in_the_middle_when_time_is_up():
+    checks = iter([False] * 100 + [True])
+    with pytest.raises(TextError, match="no time left"):
+        render("{% for c in big[:900] %}{% endfor %}", ROW, lambda: next(checks))
+
+
+def test_looking_into_a_large_value_does_not_use_all_of_it():
+    row = {"map": {str(number): "x" * 100 for number in range(1000)}, "long": "y" * 5_000_000}
+    source = "{% for k in map %}{{ map[k][0] }}{{ map.get(k)[0] }}{% endfor %}{{ long | truncate(5) }}"
+    assert render(source, row) == "x" * 2000 + "yy..."

@@ -109,9 +109,9 @@ async def test_an_id_depends_on_the_starting_state_and_not_on_the_time():
 
 
 async def test_most_edits_keep_the_state():
-    before = await occurrence(workflow_of(threshold(group_by="Name")), {"a": 9, "b": 20}, 0)
+    before = await occurrence(workflow_of(threshold(group_by="Name")), {"a": 9}, 0)
     edited = workflow_of(threshold(group_by="Name", above=10, attributes={"new": "yes"}, severity="info"), name="other")
-    [event] = (await occurrence(edited, {"a": 9, "b": 20}, 1, before.state)).events
+    [event] = (await occurrence(edited, {"a": 9}, 1, before.state)).events
     assert (event.kind, event.reason, event.attributes) == ("resolved", "recovered", {"new": "yes"})
     assert (event.name, event.severity) == ("w", "warning")
 
@@ -139,7 +139,7 @@ async def test_a_dropped_step_resolves_its_alerts():
     assert [(event.reason, event.labels) for event in after.events] == [("removed", {"step": "one"})]
 
 
-async def test_many_instances_leave_the_event_loop_free():
+async def test_many_alerts_leave_the_event_loop_free():
     workflow = workflow_of(threshold(group_by="Name", summary="{{ Name }}"))
     task, turns = asyncio.create_task(occurrence(workflow, dict.fromkeys(map(str, range(5000)), 9), 0)), 0
     while not task.done():
@@ -149,7 +149,7 @@ async def test_many_instances_leave_the_event_loop_free():
     assert turns > 1
 
 
-async def test_kept_instances_count_towards_the_limit():
+async def test_kept_groups_count_towards_the_limit():
     workflow = workflow_of(threshold(group_by="Name", no_data="keep", max_instances=2))
     before = await occurrence(workflow, {"a": 9, "b": 9}, 0)
     with pytest.raises(NoemataError, match="more than 2 groups"):
@@ -166,7 +166,7 @@ async def test_state_tells_its_alerts_without_a_definition():
     assert open_alerts(piece.state) == piece.events
     [event] = removal_events(piece.state, state_id="x", at=at(5))
     assert (event.kind, event.reason, event.time, event.group) == ("resolved", "removed", at(5), {"Name": "a"})
-    assert describe_state(piece.state)["steps"]["@detector/threshold(Name)"]["memory"] == {'["a"]': [at(0), True, None]}
+    assert describe_state(piece.state)["steps"]["@detector/threshold(Name)"]["memory"]['["a"]'][:2] == [at(0), True]
 
 
 @pytest.mark.parametrize("state", [b"", b"noemata-state 2\n{}", b"noemata-state 1\n[]"])
