@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from noemata.queries.ports import Rows
+from noemata.queries.settings import MAX_ROWS_BYTES, too_large_message
 from noemata.sql.scan import GroupKey, Groups
 from noemata.support.errors import NoemataError
 
@@ -73,6 +74,9 @@ def decode_rows(output: bytes) -> Rows:
             for first, *rest in rows:
                 data += base64.b64decode(memoryview(first)[1:-1])
                 json += b"[%b]," % b",".join(rest)
+            # Bytes that are not text take several times their size in JSON.
+            if len(json) + len(data) > MAX_ROWS_BYTES:
+                raise NoemataError(too_large_message(MAX_ROWS_BYTES))
     except (msgspec.DecodeError, ValueError) as error:
         raise NoemataError(f"cannot read ClickHouse's answer: {error}") from None
     json[len(json) - bool(count) :] = b"]"

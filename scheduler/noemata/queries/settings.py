@@ -59,8 +59,11 @@ def too_large(error: ClickHouseError, limit: int) -> ClickHouseError:
     """Says what to do about `max_result_bytes`. Any other error is given back as it is."""
     if error.code != TOO_MANY_ROWS_OR_BYTES or f"max bytes: {limit >> 20}.00 MiB" not in str(error):
         return error
-    message = f"the query's result is over the limit of {limit >> 20} MiB; select fewer rows or columns"
-    return ClickHouseError(message, error.code)
+    return ClickHouseError(too_large_message(limit), error.code)
+
+
+def too_large_message(limit: int) -> str:
+    return f"the query's result is over the limit of {limit >> 20} MiB; select fewer rows or columns"
 
 
 def comment(refs: list[str]) -> str:
