@@ -91,6 +91,8 @@ class Folded(msgspec.Struct, Generic[Memory]):
     done: bool = True
     # None when there is no verdict this time, which leaves open alerts as they are.
     readings: list[Reading] | None = None
+    # Whether the memory gained only what reading the same rows again would give back.
+    only_read_on: bool = False
 
 
 class Detector(ABC, Generic[Memory]):

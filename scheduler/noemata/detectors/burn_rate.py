@@ -192,7 +192,7 @@ class BurnRate(Detector[Buckets]):
             ]
             memory.groups = {key: series for key, series in memory.groups.items() if series.starts}
         self.check_size(len(memory.groups))
-        return Folded(memory, done, readings)
+        return Folded(memory, done, readings, only_read_on=True)
 
     def details(self, reading: Reading) -> Mapping[str, Any]:
         tier, long, short = reading.row

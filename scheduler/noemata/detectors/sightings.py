@@ -96,7 +96,7 @@ class SightingDetector(Detector[Sightings]):
         return memory, Read(self.scan, max(unread - self._reread, earliest), min(unread + self._width, end))
 
     def fold(self, memory: Sightings, read: Read, groups: Groups, end: Millis) -> Folded[Sightings]:
-        seeding = memory.seeding
+        seeding, known = memory.seeding, len(memory.keys)
         _merge(memory.keys, groups, seeding=seeding is not None)
         memory.boundary = max(memory.boundary, read.end)
         if seeding or read.end < end:
@@ -112,7 +112,10 @@ class SightingDetector(Detector[Sightings]):
         for sighting in memory.keys.values():
             sighting.new, sighting.reported = False, sighting.value
         self.check_size(len(memory.keys))
-        return Folded(memory, readings=readings)
+        same_keys = known == len(readings) == len(memory.keys)
+        # An inventory shows only the present, so what it showed cannot be read again.
+        can_reread = self.scan.view.scope is not None and not self.scan.depends_on_window
+        return Folded(memory, readings=readings, only_read_on=same_keys and can_reread)
 
     def details(self, reading: Reading) -> Mapping[str, Any]:
         return {"first_seen": format_time(reading.row.first), "last_seen": format_time(reading.row.last)}

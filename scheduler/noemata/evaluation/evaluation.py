@@ -39,6 +39,8 @@ MAX_HELD_BYTES = 256 * 1024 * 1024
 _THREADS = ThreadPoolExecutor(64, "evaluation")
 # ClickHouse gives groups in no set order, and equal state should be equal bytes.
 _SORTED = msgspec.json.Encoder(order="deterministic")
+# Sorting more would hold every thread up for seconds. Keys that are stored already keep their order anyway.
+MAX_SORTED_ROWS = 100_000
 
 
 class CatchUpError(NoemataError):
@@ -53,6 +55,9 @@ class Slice:
     events: Sequence[Event] = ()
     open_alerts: Sequence[Event] = ()
     template_errors: Sequence[str] = ()
+    # There are no events, and `state` is new only in how far it has read. The next run must be given it, but its commit
+    # may wait: losing it comes to the same as a skipped occurrence, whose rows the next one reads.
+    commit_can_wait: bool = False
 
 
 @dataclass(slots=True)
@@ -151,6 +156,8 @@ class _Run:
         self._builder = EventBuilder(workflow, plan.params, given, circumstances.external_labels, end, self._renderer)
         self._builder.state_id = state_id if state.origin is None else state.origin
         self._rows: dict[str, Rows] = {}
+        # The steps whose memory has only read on.
+        self._read_on: set[str] = set()
         self._position = 0
         # Of the step at that position: the seconds that its batches have taken, or None before the first.
         self._worked: float | None = None
@@ -197,7 +204,16 @@ class _Run:
         if self._trace:
             self._trace.template_errors = list(self._renderer.errors)
         errors = [f"{field}: {message}" for field, message in self._renderer.errors]
-        return Slice(True, state.encode(), events, open_alerts, errors)
+        can_wait = bool(self._read_on) and not events and self._has_only_read_on()
+        return Slice(True, state.encode(), events, open_alerts, errors, can_wait)
+
+    def _has_only_read_on(self) -> bool:
+        before, replace = self._committed, msgspec.structs.replace
+        steps = {
+            key: replace(step, memory=before.steps[key].memory) if key in self._read_on & before.steps.keys() else step
+            for key, step in self._finished.steps.items()
+        }
+        return replace(self._finished, steps=steps) == before
 
     async def _perform(self, step: PlannedStep) -> bool:
         """False when the step yields."""
@@ -242,23 +258,36 @@ class _Run:
 
         memory, read = await _without_stalling(len(before.memory) > MANY_BYTES, next_read)
         self._caller.usage.reach_back(read.start)
-        groups = await self._read(step, read)
-        if not groups.keys and detector.reads_empty and not read.scan.groups:
-            read = msgspec.structs.replace(read, empty=True)
-            groups = await self._read(step, read)
-        is_large = len(groups.keys) + len(before.alerts) > MANY_ROWS or len(before.memory) > MANY_BYTES
+        read, folded, size = await self._fold(step, detector, memory, read, len(before.memory) > MANY_BYTES)
+        is_large = size + len(before.alerts) > MANY_ROWS or len(before.memory) > MANY_BYTES
         self._is_large |= is_large
-        folded = await _without_stalling(is_large, lambda: detector.fold(memory, read, groups, self._end))
         after = msgspec.structs.replace(before, memory=NO_MEMORY, scope=self._scope)
-        if not detector.is_blank(folded.memory):
-            after.memory = msgspec.Raw(await _without_stalling(is_large, lambda: _SORTED.encode(folded.memory)))
         if folded.done:
             self._allow_rendering()
             is_slow = is_large or self._may_render(step, before, folded)
             await _without_stalling(is_slow, lambda: self._conclude(step, detector, read, after, folded))
+            if folded.only_read_on and not step.inputs:
+                self._read_on.add(key)
+            # Freed before the memory is encoded, which is when a run takes the most.
+            folded.readings = None
+        if not detector.is_blank(folded.memory):
+            encode = _SORTED.encode if size <= MAX_SORTED_ROWS else msgspec.json.encode
+            after.memory = msgspec.Raw(await _without_stalling(is_large, lambda: encode(folded.memory)))
         (self._finished if folded.done else self._committed).steps[key] = after
         self._worked = worked + self._clock() - started
         return folded.done
+
+    async def _fold(
+        self, step: DetectorStep, detector: Detector[Any], memory: object, read: Read, is_large: bool
+    ) -> tuple[Read, Folded[Any], int]:
+        """Gives the read that was answered, the result, and the number of rows."""
+        groups = await self._read(step, read)
+        if not groups.keys and detector.reads_empty and not read.scan.groups:
+            read = msgspec.structs.replace(read, empty=True)
+            groups = await self._read(step, read)
+        is_slow = is_large or len(groups.keys) > MANY_ROWS
+        folded = await _without_stalling(is_slow, lambda: detector.fold(memory, read, groups, self._end))
+        return read, folded, len(groups.keys)
 
     def _may_render(self, step: DetectorStep, before: StepState, folded: Folded[Any]) -> bool:
         rehearses = self._trace is not None and self._trace.rehearse

@@ -219,3 +219,35 @@ async def test_batches_equal_one_whole_query(lab, seed):
 
 def without_ids(events):
     return [json.loads(event.json()) | {"id": ""} for event in events]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_a_commit_can_wait_while_the_keys_stay_the_same(lab, kind):
+    await lab.insert(*((minute + 0.5, "a", 1) for minute in range(-5, 9)), (3.5, "b", 1))
+    workflow = sighting(kind)
+    committed = state = (await lab.run(workflow, 0)).state
+    waits = []
+    for minute in range(1, 7):
+        [piece] = await slices(workflow, lab.runner, minute, state)
+        # As after a crash, which loses what was not committed.
+        assert [piece] == await slices(workflow, lab.runner, minute, committed)
+        state, committed = piece.state, committed if piece.commit_can_wait else piece.state
+        waits.append(piece.commit_can_wait)
+    assert waits == [True, True, True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    "workflow",
+    [
+        sighting("appears", frame({"from": {"table": "t"}})),
+        workflow_of([step("appears"), threshold(for_="5m")]),
+        workflow_of(
+            [step("appears"), query("q", "SELECT _time_end AS t"), {"@expr/workflow_state": {"key": "k", "set": "q"}}]
+        ),
+    ],
+    ids=["inventory", "pending", "stored rows"],
+)
+async def test_what_cannot_be_read_again_is_committed_at_once(lab, workflow):
+    await lab.insert((-0.5, "a", 1), (0.5, "a", 9))
+    [piece] = await slices(workflow, lab.runner, 1, (await lab.run(workflow, 0)).state)
+    assert (piece.events, piece.commit_can_wait) == ([], False)
