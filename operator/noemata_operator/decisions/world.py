@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from noemata.publishing.formats import Notes
 from noemata.support.times import Millis
 from noemata_operator.children.jobs import Mode
+from noemata_operator.children.newer_keys import newer_keys
 from noemata_operator.resources.deployment import DeploymentSpec, Monitoring
 from noemata_operator.resources.fields import Json, digest
 from noemata_operator.resources.status import Obstacle, Release
@@ -116,8 +117,11 @@ def access_key(spec: DeploymentSpec) -> str:
 
 
 def schema_inputs(spec: DeploymentSpec) -> str:
+    """A check also shows whether the image can read the config, while the old pods still run."""
     hosts = spec.keeper and spec.keeper.hosts
-    return digest(spec.image, spec.clickhouse.url, spec.file_store, hosts, spec.server.sessions_database)
+    return digest(
+        spec.image, spec.clickhouse.url, spec.file_store, hosts, spec.server.sessions_database, *newer_keys(spec)
+    )
 
 
 def same_layout(first: Json, second: Json) -> bool:

@@ -15,6 +15,8 @@ from noemata.workspace.resource import resource_files
 from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.config import config_document, read_at_start, scheduler_files
 from noemata_operator.children.naming import CONFIG, Key, Owner
+from noemata_operator.children.newer_keys import newer_keys
+from noemata_operator.decisions.world import schema_inputs
 from noemata_operator.generate import generated_files
 from noemata_operator.resources import destinations
 from noemata_operator.resources.crd import deployment_crd, workspace_crd
@@ -184,6 +186,14 @@ def test_an_older_image_meets_no_key_that_the_resource_did_not_ask_for():
         "self_alerts": {"for": "1m", "watchdog": True},
         "delivery": {"external_labels": {"cluster_name": "eu"}},
     }
+
+
+def test_only_a_key_that_an_image_may_lack_asks_for_another_check():
+    saved = yaml.safe_load((REPOSITORY / "tests/fixtures/v1/resources/noematadeployment.yaml").read_text())
+    assert newer_keys(FULL) == newer_keys(read_spec(saved)) == []
+    watched = spec_of(workflows={"selfAlerts": {"watchdog": True}})
+    assert newer_keys(watched) == ["self_alerts", "watchdog"]
+    assert schema_inputs(watched) != schema_inputs(spec_of()) == schema_inputs(spec_of(workflows={"concurrency": 2}))
 
 
 def test_every_file_that_the_config_names_is_mounted_and_only_authorities_restart_pods():
