@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.harness.workspaces import Workspace
+from tests.harness.in_process import InProcessWorkspace
 
 # Seeded and untimed, so that a run's result never depends on luck or load.
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -15,4 +15,4 @@ os.environ["KUBECONFIG"] = os.devnull
 
 @pytest.fixture
 def workspace(tmp_path):
-    return Workspace(tmp_path / "workspace")
+    return InProcessWorkspace(tmp_path / "workspace")

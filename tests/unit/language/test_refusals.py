@@ -8,7 +8,6 @@ import pytest
 
 from noemata.support.copies import MAX_WORKSPACE_BYTES
 from noemata.workspace.problems import MAX_LINE_CHARACTERS
-from tests.harness.in_process import InProcessWorkspace
 from tests.harness.workflows import FRAME, REF, WORKFLOWS, catalog_of, definition, frame, query, threshold
 
 TEMPLATES = "@frames/a.templates.json"
@@ -20,8 +19,8 @@ GOOD = definition(threshold())
 
 
 @pytest.fixture
-def workspace(tmp_path):
-    return InProcessWorkspace(tmp_path).configure().write({FRAME: frame()})
+def workspace(workspace):
+    return workspace.configure().write({FRAME: frame()})
 
 
 def template(workflow, default):
