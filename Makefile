@@ -1,37 +1,46 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+IMAGES := build/images
+SHELL := bash
+# Each stage says how long it took, and pytest lists its slowest tests.
+TIMED = TIMEFORMAT='$@ took %0R s'; time
+PYTEST = $(BIN)/pytest -q --durations=10
 
-.PHONY: demo test check lint unit integration e2e e2e-kind simulate bench tools
+.PHONY: demo test check lint unit integration images e2e e2e-kind simulate bench tools
 
 demo: $(VENV)/.embedded
 	$(BIN)/noemata demo
 
-test: check integration e2e
+# The first three mostly use one core each or wait for downloads, so they overlap.
+test:
+	$(MAKE) --no-print-directory --jobs=3 --output-sync=target images lint unit
+	NOEMATA_TEST_IMAGES=$(abspath $(IMAGES))/images.tar $(MAKE) --no-print-directory --jobs=1 integration e2e
 
 check: lint unit
 
 lint: $(VENV)/.test
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(TIMED) ($(BIN)/ruff check . && $(BIN)/ruff format --check . && $(BIN)/mypy && $(BIN)/lint-imports)
 
 unit: $(VENV)/.test
-	$(BIN)/pytest -q -n 2 tests/unit
+	$(TIMED) $(PYTEST) -n 2 --dist worksteal tests/unit
 
 # Many of these wait for processes, so there are more workers than a small machine has cores.
 integration: $(VENV)/.test tools
-	$(BIN)/pytest -q -n 3 --dist worksteal tests/integration
+	$(TIMED) $(PYTEST) -n 3 --dist worksteal tests/integration
 
 simulate: $(VENV)/.test
-	SEEDS=1000 $(BIN)/pytest -q -n auto tests/unit/simulation/test_chaos.py
+	$(TIMED) SEEDS=10000 $(BIN)/pytest -q -n auto tests/unit/simulation/test_chaos.py
 
 bench: $(VENV)/.test tools
 	$(BIN)/python -m benchmarks $(ARGS)
 
 tools:
-	tests/harness/install
+	$(TIMED) tests/harness/install
+
+images: $(VENV)/.test tools
+	rm -rf $(IMAGES)
+	$(TIMED) $(BIN)/python -m tests.harness.images $(IMAGES)
 
 include tests/e2e/e2e.mk
 

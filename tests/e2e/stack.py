@@ -26,6 +26,8 @@ from tests.harness.prometheus import Prometheus
 from tests.harness.zookeeper import ZooKeeper
 
 VARIABLE = "NOEMATA_TEST_STACK"
+# An archive that `make images` has just built.
+BUILT_IMAGES = "NOEMATA_TEST_IMAGES"
 OPERATOR_NAMESPACE = "noemata-system"
 USERS = {
     "rotated": SERVER_GRANTS,
@@ -96,7 +98,7 @@ def started(kind=False):
     make_node, start_databases = (KindNode, _example_databases) if kind else (Node, _local_databases)
     try:
         with ExitStack() as stack, ThreadPoolExecutor() as pool:
-            images = pool.submit(build_images, folder / "images")
+            images = pool.submit(lambda: os.environ.get(BUILT_IMAGES) or build_images(folder / "images"))
             node = stack.enter_context(make_node(folder))
             stack.enter_context(node.network())
             keeper, clickhouse = start_databases(stack, node)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import urllib.request
 import uuid
 
 import yaml
@@ -16,6 +17,7 @@ from tests.e2e.kubectl import PATIENCE_WITH_PODS
 from tests.e2e.stack import OPERATOR_NAMESPACE
 from tests.harness.clickhouse import password_of
 from tests.harness.images import CURRENT
+from tests.harness.metrics import Scrape
 from tests.harness.processes import wait_until
 from tests.harness.statuses import ARGO_HEALTH, argo_health, assert_conventions, condition
 
@@ -151,6 +153,16 @@ class Team:
     def alerts_logged(self):
         lines = [line for pod in self.pods() for line in self.log(pod).splitlines() if line.startswith('{"id"')]
         return [json.loads(line) for line in lines]
+
+    def successes(self, workflow):
+        """Of a workflow in `index.workflows.json`, by the pods that serve now."""
+
+        def scrape(pod):
+            with urllib.request.urlopen(f"http://{pod['status']['podIP']}:8080/metrics") as reply:
+                labels = {"workflow": f"@frames/index.workflows.json#{workflow}", "outcome": "succeeded"}
+                return Scrape(reply.read()).value("noemata_workflow_runs_total", **labels) or 0
+
+        return sum(map(scrape, self.serving()))
 
     def breach(self, host):
         self.clickhouse.sql(f"INSERT INTO {self.data}.readings VALUES (now64(3), '{host}', 9)")

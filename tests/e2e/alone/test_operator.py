@@ -8,9 +8,9 @@ import pytest
 from noemata.schema.record import SCHEMA_VERSION
 from noemata_operator.reconciler import RESYNC_SECONDS
 from tests.e2e.stack import OPERATOR_NAMESPACE
-from tests.e2e.team import container_of, folder_of, uids, workspace_resource
+from tests.e2e.team import container_of, folder_of, uids, variables, workspace_resource
 from tests.e2e.upgrading import Pause, never_two_versions, schema_version, wait_for_running_upgrade
-from tests.harness.images import CURRENT, NEXT
+from tests.harness.images import CURRENT, NEXT, PATCH
 from tests.harness.node import run, tool
 from tests.harness.processes import REPOSITORY
 from tests.harness.statuses import condition
@@ -114,7 +114,11 @@ def test_at_rest_with_50_deployments_it_writes_only_its_lease(team):
     team.deploy(workspace_resource("web", folder_of("web")), replicas=0)
     team.wait_for_workspace("web")
     names = [f"idle-{number}" for number in range(49)]
-    team.kubectl.apply(*(team.deployment(name, namespace=name, keeper=None, replicas=0) for name in names))
+    # Their Jobs repeat the first one's report on this store, since 49 starts of Python would take most of the time.
+    [job] = team.pods("schema")
+    report = variables(REPORT=container_of(job)["state"]["terminated"]["message"])
+    idle = {"image": PATCH, "jobPods": report, "keeper": None, "replicas": 0}
+    team.kubectl.apply(*(team.deployment(name, namespace=name, **idle) for name in names))
 
     def ready():
         return all(condition(each, "Ready").get("status") == "True" for each in team.find("NoemataDeployment"))

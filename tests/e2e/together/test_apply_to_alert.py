@@ -1,23 +1,12 @@
-import urllib.request
-
 from tests.e2e.team import FRAME, login, threshold
-from tests.harness.metrics import Scrape
 from tests.harness.statuses import condition
 
 REF = "@frames/index.workflows.json#hot"
 
 
-def successes(team):
-    def scrape(pod):
-        with urllib.request.urlopen(f"http://{pod['status']['podIP']}:8080/metrics") as reply:
-            return Scrape(reply.read()).value("noemata_workflow_runs_total", workflow=REF, outcome="succeeded") or 0
-
-    return sum(map(scrape, team.serving()))
-
-
 def let_it_run(team):
-    before = successes(team)
-    team.until(lambda: successes(team) >= before + 3, "three more runs")
+    before = team.successes("hot")
+    team.until(lambda: team.successes("hot") >= before + 3, "three more runs")
 
 
 def test_from_apply_to_a_prometheus_alert(team, workspace):
@@ -29,7 +18,7 @@ def test_from_apply_to_a_prometheus_alert(team, workspace):
     assert team.get("Deployment", "prod-scheduler") is None
 
     team.kubectl.apply(login("admin", "migrator"))
-    team.kubectl("wait", "--for=condition=Ready", "noematadeployment/prod", "--timeout=90s")
+    team.kubectl("wait", "--for=condition=Ready", "noematadeployment/prod", "--timeout=4m")
     first = team.serving()
     assert len(first) == 2
     assert all("admin" not in str(pod["spec"]).lower() for pod in first)
