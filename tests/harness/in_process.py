@@ -3,11 +3,12 @@
 import asyncio
 import io
 import json
+import logging
 import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 from unittest import mock
 
@@ -27,6 +28,21 @@ def _needs_a_process(words, env):
     serves = words[:1] in (("serve",), ("up",))
     for_python = any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env)
     return serves or for_python or threading.current_thread() is not threading.main_thread()
+
+
+@contextmanager
+def _logging_put_back():
+    root, ours = logging.getLogger(), logging.getLogger("noemata")
+    levels = root.level, ours.level
+    with mock.patch.object(root, "handlers", []):
+        try:
+            yield
+        finally:
+            for handler in root.handlers:
+                handler.close()
+            logging.captureWarnings(False)
+            root.setLevel(levels[0])
+            ours.setLevel(levels[1])
 
 
 def _outside_the_event_loop(command):
@@ -52,6 +68,7 @@ class InProcessWorkspace(Workspace):
                 sys, "stdin", (_Typed if terminal else io.TextIOWrapper)(io.BytesIO(input.encode()), "utf-8")
             ),
             mock.patch.dict(os.environ, clean_environment() | (env or {}), clear=True),
+            _logging_put_back(),
             redirect_stdout(out),
             redirect_stderr(err),
             pytest.raises(SystemExit) as ended,
