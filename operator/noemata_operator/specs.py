@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails
 from noemata.config import Config
 from noemata.support.errors import UsageError
 from noemata.support.jsonfile import field_path
+from noemata.workspace.problems import error_lines
 from noemata_operator.children.config import config_document
 from noemata_operator.resources.deployment import NEEDS_KEEPER, DeploymentSpec
 from noemata_operator.resources.fields import Json
@@ -18,7 +19,7 @@ def read_spec(resource: Json) -> DeploymentSpec | Obstacle:
         spec = DeploymentSpec.model_validate(resource["spec"])
         Config.model_validate(config_document(spec)).require_schedulable()
     except ValidationError as error:
-        return _invalid("; ".join(map(_word, error.errors())))
+        return _invalid("; ".join(error_lines([*map(_word, error.errors())])))
     except UsageError as error:
         return _invalid(f"spec.{error}")
     if spec.replicas > 1 and spec.keeper is None:

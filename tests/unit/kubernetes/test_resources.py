@@ -257,6 +257,7 @@ def test_children_of_any_name_have_valid_and_distinct_names():
     [
         ({"workflows": {"enabled": True, "selection": "all"}}, 'spec.workflows.selection is "all"'),
         ({"workflows": {"delivery": {"externalLabels": {"severity": "x"}}}}, "spec.workflows.delivery.externalLabels"),
+        ({"schedulerPods": {"env": [{"name": ""}] * 25}}, "; and 5 more errors."),
         ({"replicas": 2}, "spec.replicas: more than one replica needs Keeper"),
         ({"keeper": {"hosts": ["keeper:99999"]}}, "spec.keeper.hosts[0]: write a host and a port"),
         ({"fileStore": {"runRetentionDays": 0}}, "spec.fileStore.runRetentionDays"),
