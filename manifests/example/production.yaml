@@ -23,6 +23,7 @@ spec:
     enabled: true
     limits: {maxMemory: 2GiB, maxThreads: 4}
     delivery:
+      externalLabels: {environment: production}
       destinations:
         - type: alertmanager
           urls:
