@@ -3,8 +3,10 @@
 import asyncio
 import itertools
 import json
-from collections import Counter
+import random
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import msgspec
 
@@ -12,16 +14,23 @@ from noemata.clickhouse.database import UnreachableError
 from noemata.config.model import WorkflowsConfig
 from noemata.coordination.coordinator import CoordinationError
 from noemata.coordination.members import Roster
+from noemata.delivery.send_queue import DeliveryStats, UnavailableError
+from noemata.delivery.sender import Delivery
 from noemata.publishing.revisions import Revisions
 from noemata.scheduling.context import Context
 from noemata.scheduling.definitions import Definitions
-from noemata.scheduling.manager import Scheduler
+from noemata.scheduling.dependencies import ClickHouseHealth
+from noemata.scheduling.manager import Manager
 from noemata.scheduling.operations import Operations
+from noemata.scheduling.self_alerts import SelfAlerts
 from noemata.state.payloads import Payloads
+from noemata.state.record import NO_RECORD, Record
 from noemata.state.refs import record_key
-from noemata.state.store import NO_RECORD, Record, Storage
+from noemata.state.store import Storage
 from noemata.store.cached import CachedStore
+from noemata.support.tasks import first_of
 from noemata.support.times import DAY
+from tests.harness.believers import MemoryAlertmanager, MemoryWebhook
 from tests.harness.levels import FILE, ref
 from tests.harness.memory import MemoryCoordinator, MemoryStore
 from tests.harness.source import FRAME, MemoryQueries
@@ -29,6 +38,7 @@ from tests.harness.virtual import World
 
 # 2026-03-01T00:00:00Z, a whole day, so that every schedule has an occurrence at the start.
 START = 1_772_323_200_000
+DESTINATIONS = [{"type": "webhook", "url": "http://webhook"}, {"type": "alertmanager", "urls": ["http://peer"]}]
 
 
 @dataclass
@@ -76,16 +86,34 @@ class Link:
         return call
 
 
+class SimulatedDelivery(Delivery):
+    """The real delivery code, whose HTTP requests go to the cluster's receivers."""
+
+    def __init__(self, process, config, is_owner):
+        self.process = process
+        super().__init__(config, None, process, is_owner=is_owner, clock=process.clock)
+
+    def _client(self, options):
+        link = Link(self.process, options.type, getattr(self.process.cluster, options.type), _no_reply)
+        return SimpleNamespace(request=link.request)
+
+
+def _no_reply(message):
+    return UnavailableError(message, suspect=random.random() < 0.5)
+
+
 class Process:
-    """One scheduler. It is its own Outbox and Observer."""
+    """One scheduler. It is its own Observer."""
 
     def __init__(self, cluster, name, config):
         self.cluster, self.name = cluster, name
         self.loop = cluster.world.new_loop()
         self.alive, self.skew = True, 0
         self.unreachable = set()
-        self.held, self.gauges, self.invalid = {}, {}, {}
-        self.queries = MemoryQueries(lambda time: cluster.levels(time), self._query_seconds, config.concurrency)
+        self.gauges, self.invalid, self.stats = {}, {}, defaultdict(DeliveryStats)
+        self.queries = MemoryQueries(
+            lambda time: cluster.levels(time), self._query_seconds, lambda: "clickhouse" in self.unreachable
+        )
         self.stop = asyncio.Event()
         self.task = self.loop.create_task(self._main(config))
 
@@ -96,16 +124,32 @@ class Process:
 
         def storage(files):
             unique = lambda: f"{self.name}.{next(numbers)}"  # noqa: E731
-            return Storage(coordinator, Payloads(files), cluster.retention, lambda: cluster.now() + self.skew, unique)
+            return Storage(coordinator, Payloads(files), cluster.retention, self.clock, unique)
 
         def definitions(files):
             return Definitions(Revisions(files), "non_local", None)
 
         cached, members = CachedStore(store), Roster(coordinator, self.name)
-        self.context = Context(config, storage(cached), definitions(cached), members, self.queries, self, self)
+        health = ClickHouseHealth(lambda: store.paths("ping"), storage(store), self)
         self.operations = Operations(Revisions(store), definitions(store), storage(store))
-        self.operations.scheduling = self.context
-        await Scheduler(self.context, lambda: store.paths("ping"), "keeper").run(self.stop)
+        async with SimulatedDelivery(self, config.delivery, members.is_owner) as self.delivery:
+            self.context = self.operations.scheduling = Context(
+                config, storage(cached), definitions(cached), members, self.queries, health, self.delivery, self
+            )
+            manager = Manager(self.context, "keeper")
+            alerts = SelfAlerts(manager, self.context, "self-alerts")
+            await first_of(manager.run(self.stop), *([alerts.watch(), alerts.share()] if cluster.self_alerts else []))
+
+    def clock(self):
+        return self.cluster.now() + self.skew
+
+    @property
+    def held(self):
+        """The committed alerts that it resends, by workflow."""
+        held = defaultdict(list)
+        for alert in self.delivery._known.committed.by_identity.values():
+            held[alert.workflow].append(alert)
+        return held
 
     def _query_seconds(self, workflow):
         return self.cluster.query_seconds(workflow)
@@ -122,15 +166,8 @@ class Process:
     def call(self, work):
         return self.cluster.world.call(work, self.loop)
 
-    def emit(self, events):
-        if self.alive:
-            self.cluster.events += events
-
-    def hold_open(self, workflow, alerts):
-        self.held[workflow] = list(alerts)
-
-    def release(self, workflow):
-        self.held.pop(workflow, None)
+    def delivery_stats(self, destination):
+        return self.stats[destination]
 
     def workflow_gained(self, workflow):
         self.gauges[workflow] = {}
@@ -165,10 +202,15 @@ class Cluster:
     """Replace `levels`, `query_seconds` or `fate` to shape what the schedulers meet."""
 
     def __init__(self):
+        # For the senders' back-off.
+        random.seed(0)
         self.world = World()
         self.coordinator, self.store = MemoryCoordinator(), MemoryStore()
         self.retention = 14 * DAY
-        self.processes, self.events, self.runs, self.lost = [], [], [], []
+        self.processes, self.runs, self.lost = [], [], []
+        self.webhook, self.alertmanager = MemoryWebhook(self.now), MemoryAlertmanager(self.now)
+        self.events = self.webhook.events
+        self.self_alerts = False
         self.skipped, self.calls = Counter(), Counter()
         self.caller = None
         self.levels = lambda time: {"a": 1}
@@ -180,7 +222,8 @@ class Cluster:
     def fate(self, process, service, method, arguments):
         return REFUSED if service in process.unreachable else Fate()
 
-    def start(self, **config):
+    def start(self, delivery=None, **config):
+        config["delivery"] = {"destinations": DESTINATIONS} | (delivery or {})
         self.processes.append(Process(self, f"scheduler-{len(self.processes)}", WorkflowsConfig(**config)))
         return self.processes[-1]
 
@@ -189,6 +232,15 @@ class Cluster:
         content = workflows if isinstance(workflows, bytes) else json.dumps(workflows).encode()
         files = {"@frames/index.frame.json": json.dumps(frame).encode(), FILE: content}
         return self.world.call(Revisions(self.store, self.now).publish(files))
+
+    def operations(self):
+        """As a command has them."""
+        storage = Storage(self.coordinator, Payloads(self.store), self.retention, self.now, lambda: "command")
+        return Operations(Revisions(self.store), Definitions(Revisions(self.store), "non_local", None), storage)
+
+    def expire(self):
+        """What the table's TTL does."""
+        self.world.call(self.store.expire(self.now() - self.retention))
 
     def set_level(self, level):
         self.levels = lambda time: {"a": level}

@@ -18,6 +18,10 @@ class MemoryCoordinator:
         self.entries[key] = Entry(value, expected.version + 1 if expected else 0)
         return self.entries[key]
 
+    async def delete(self, key, expected):
+        if self.entries.get(key) == expected:
+            del self.entries[key]
+
     async def keys(self, prefix):
         return sorted(key for key in self.entries if key.startswith(prefix))
 
@@ -53,8 +57,13 @@ class MemoryStore:
         contents = await self.read([file for file in among if area_of(file.path) is Area.DEFAULT])
         return sorted(file for file, content in contents.items() if text.lower() in content.decode().lower())
 
+    async def discard(self, file):
+        """As in ClickHouse, it stays until it expires."""
+
     async def expire(self, state_written_before):
-        pass
+        for path in [path for path in self.versions if area_of(path) is Area.WORKFLOW_STATE]:
+            if int(path.rpartition("/state-")[2].partition("-")[0]) < state_written_before:
+                del self.versions[path]
 
 
 class Recording:

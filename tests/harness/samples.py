@@ -1,5 +1,6 @@
 """Events and run records to send, and a delivery to send them with."""
 
+from collections import defaultdict
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -36,7 +37,24 @@ def run_record(at=None, **fields):
 class CountedDelivery(Delivery):
     def __init__(self, config, database):
         self.metrics = Metrics()
+        self.outboxes, self.open = defaultdict(list), defaultdict(dict)
         super().__init__(config, database, self.metrics)
+
+    def commit(self, events):
+        """As a run does, for each workflow that has some of these events."""
+        for event in events:
+            self.outboxes[event.workflow].append((len(self.outboxes[event.workflow]) + 1, event))
+            if event.kind == "firing":
+                self.open[event.workflow][repr(event.group)] = event
+            elif event.kind == "resolved":
+                self.open[event.workflow].pop(repr(event.group), None)
+        for ref in dict.fromkeys(event.workflow for event in events):
+            self.follow(ref, list(self.open[ref].values()), self.outboxes[ref], {}, lambda: None)
+
+    def take_over(self, ref, alerts):
+        """As a new owner does, which finds open alerts and no unsent event."""
+        self.open[ref] = {repr(alert.group): alert for alert in alerts}
+        self.follow(ref, alerts, (), {}, lambda: None)
 
     def count(self, destination, outcome):
         return Scrape(self.metrics.render()).value(

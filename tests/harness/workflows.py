@@ -6,6 +6,7 @@ from noemata.config.model import WorkflowsConfig
 from noemata.evaluation.backtest import backtest, evaluate
 from noemata.evaluation.evaluation import Evaluation
 from noemata.queries.runner import QueryRunner
+from noemata.queries.sharing import KeptOut
 from noemata.sql.scan import Groups
 from noemata.support.times import MINUTE, parse_time
 from noemata.workspace.catalog import build_catalog
@@ -106,6 +107,7 @@ class Lab:
         self.admin, self.sql = admin, admin.query
         self.database = Recording(database)
         self.runner = self.runner_with()
+        self.kept_out = KeptOut()
 
     def runner_with(self, **config):
         return QueryRunner(self.database, WorkflowsConfig(**{"timeout": "2m", **config}))

@@ -6,20 +6,25 @@ import signal
 import socket
 import uuid
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from noemata import __version__
 from noemata.app.backends import Backends, open_backends
 from noemata.clickhouse.connect import data_database
 from noemata.clickhouse.database import Database, UnreachableError
 from noemata.config import Config
+from noemata.coordination.connect import coordinator_for
 from noemata.coordination.local import LocalCoordinator
-from noemata.coordination.members import Alone, Members, Roster
+from noemata.coordination.members import Members, Roster
 from noemata.delivery.sender import Delivery
 from noemata.publishing.revisions import Revisions
+from noemata.queries.executor import Executor, ping
 from noemata.queries.runner import QueryRunner
 from noemata.scheduling.context import Context
-from noemata.scheduling.manager import Scheduler
+from noemata.scheduling.dependencies import ClickHouseHealth
+from noemata.scheduling.manager import Manager
+from noemata.scheduling.self_alerts import SelfAlerts
 from noemata.server.app import serving
 from noemata.store.cached import CachedStore
 from noemata.support import times
@@ -51,7 +56,7 @@ class _Server:
         self._stack = stack
         self._stop = stop
         self._instance = f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
-        self._scheduler: Scheduler | None = None
+        self._manager: Manager | None = None
         self._ready = False
 
     async def run(self, schedule: bool) -> None:
@@ -67,60 +72,74 @@ class _Server:
             serving(
                 config,
                 telemetry.metrics,
-                alive=lambda: self._scheduler is None or self._scheduler.alive(),
+                alive=lambda: self._manager is None or self._manager.alive(),
                 ready=self._is_ready,
                 operations=operations,
                 # Its own, so that a chart never takes a run's slot.
                 queries=QueryRunner(data, config.workflows),
             )
         )
-        await first_of(self._await_schema(telemetry), self._stop.wait())
+        self._clickhouse = ClickHouseHealth(partial(ping, data), backends.storage(backends.store), telemetry)
+        if not schedule:
+            return await self._serve()
+        context = operations.scheduling = await self._context(data, telemetry)
+        self._manager = Manager(context, "keeper" if config.keeper else "coordination_files")
+        # One that runs only its own workflows must not take over the deployment's alerts.
+        key = f"self-alerts:{context.definitions.listing.instance}" if config.selection == "local" else "self-alerts"
+        alerts = SelfAlerts(self._manager, context, key)
+        return await first_of(self._serve(), alerts.watch(), alerts.share())
+
+    async def _serve(self) -> None:
+        await first_of(self._await_schema(), self._stop.wait())
         if self._stop.is_set():
             return
-        main: Awaitable[object]
-        if schedule:
-            operations.scheduling = await self._context(data, telemetry)
-            name = "keeper" if config.keeper else "coordination_files"
-            self._scheduler = Scheduler(operations.scheduling, lambda: data.query("SELECT 1"), name)
-            main = self._scheduler.run(self._stop)
+        work: list[Awaitable[object]] = [self._watch_schema(), self._housekeeping()]
+        if self._manager:
+            work.append(self._manager.run(self._stop))
         else:
-            log.warning(
-                "scheduler.off", extra={"hint": "nothing runs unless workflows.enabled is true, without --edit"}
-            )
-            main = self._stop.wait()
+            hint = "nothing runs unless workflows.enabled is true, without --edit"
+            log.warning("scheduler.off", extra={"hint": hint})
+            work.append(self._stop.wait())
         self._ready = True
-        log.info("server.started", extra={"version": __version__, "instance": self._instance, "scheduling": schedule})
-        await first_of(main, self._watch_schema(), self._housekeeping(schedule))
+        details = {"version": __version__, "instance": self._instance, "scheduling": self._manager is not None}
+        log.info("server.started", extra=details)
+        await first_of(*work)
 
     def _is_ready(self) -> bool:
         """Once ready it stays so through outages, because it must still be scraped and asked what is wrong."""
-        return self._ready and not self._stop.is_set() and (self._scheduler is None or self._scheduler.joined)
+        return self._ready and not self._stop.is_set() and (self._manager is None or self._manager.joined)
 
     async def _context(self, data: Database, telemetry: Telemetry) -> Context:
         config, backends = self._config, self._backends
-        store = CachedStore(backends.store)
-        # An instance that runs only its own workflows must not be given a share of the deployment's.
-        shares = config.keeper is not None and config.selection != "local"
-        members: Members = Roster(backends.coordinator, self._instance) if shares else Alone(self._instance)
-        delivery = Delivery(config.workflows.delivery, data, telemetry.metrics, public_url=config.server.public_url)
+        store, members = CachedStore(backends.store), Members(self._instance)
+        # One that runs only its own workflows must not be given a share of the deployment's.
+        if config.keeper and config.selection != "local":
+            # A connection of their own, so that heartbeats never queue behind other work.
+            heartbeats = coordinator_for(config, urgent=True)
+            self._stack.push_async_callback(heartbeats.close)
+            members = Roster(heartbeats, self._instance)
+        delivery = Delivery(
+            config.workflows.delivery, data, telemetry.metrics, config.server.public_url, is_owner=members.is_owner
+        )
         return Context(
             config=config.workflows,
             storage=backends.storage(store),
             definitions=backends.definitions(store),
             members=members,
-            queries=QueryRunner(data, config.workflows),
-            outbox=await self._stack.enter_async_context(delivery),
+            queries=Executor(data, config.workflows),
+            clickhouse=self._clickhouse,
+            delivery=await self._stack.enter_async_context(delivery),
             observer=telemetry,
         )
 
-    async def _await_schema(self, telemetry: Telemetry) -> None:
+    async def _await_schema(self) -> None:
         """Exiting while ClickHouse is down would only add a supervisor's backoff to the outage."""
         while True:
             try:
                 return await asyncio.wait_for(self._backends.require_schema(), SCHEMA_PATIENCE_SECONDS)
             except (UnreachableError, TimeoutError) as error:
-                telemetry.dependency_checked("clickhouse", False)
                 log.warning("server.waiting", extra={"error": describe(error)})
+            await self._clickhouse.check()
             await asyncio.sleep(START_RETRY_SECONDS)
 
     async def _watch_schema(self) -> None:
@@ -139,13 +158,16 @@ class _Server:
             except (NoemataError, TimeoutError):
                 doubted = False
 
-    async def _housekeeping(self, schedule: bool) -> None:
+    async def _housekeeping(self) -> None:
         config, store = self._config, self._backends.store
+        with suppress(NoemataError):
+            if self._manager and config.selection != "local" and await Revisions(store).head() is None:
+                log.warning("revision.none", extra={"hint": "shared workflows run after `noemata publish`"})
         while True:
+            # Not at the start: after a long stop, the scheduler has yet to renew the payloads that are current.
+            await asyncio.sleep(EXPIRY_SECONDS)
             try:
-                if schedule and config.selection != "local" and await Revisions(store).head() is None:
-                    log.warning("revision.none", extra={"hint": "shared workflows run after `noemata publish`"})
-                await store.expire(times.now() - config.file_store.schedule_state_retention_days * times.DAY)
+                if self._manager:
+                    await store.expire(times.now() - config.file_store.schedule_state_retention_days * times.DAY)
             except NoemataError as error:
                 log.warning("housekeeping.failed", extra={"error": describe(error)})
-            await asyncio.sleep(EXPIRY_SECONDS)

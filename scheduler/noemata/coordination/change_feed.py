@@ -7,17 +7,17 @@ import msgspec
 from noemata.coordination.coordinator import Coordinator, Entry
 from noemata.support.batching import Batcher
 
-NOTICES_KEY = "notices"
+FEED_KEY = "notices"
 KEPT = 200
 
 
-class _Board(msgspec.Struct, frozen=True):
+class _Feed(msgspec.Struct, frozen=True):
     posted: int = 0
     # The latest ones, oldest first.
     refs: list[str] = []
 
 
-class Notices:
+class ChangeFeed:
     def __init__(self, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._posts: Batcher[str, None] = Batcher(self._post_all, limit=KEPT)
@@ -28,21 +28,21 @@ class Notices:
 
     async def fresh(self) -> list[str] | None:
         """None when more were posted than are kept, so that any record may have changed."""
-        board = _decode(await self._coordinator.get(NOTICES_KEY))
-        unseen, self._seen = board.posted - self._seen, board.posted
-        if unseen > len(board.refs):
+        feed = _decode(await self._coordinator.get(FEED_KEY))
+        unseen, self._seen = feed.posted - self._seen, feed.posted
+        if unseen > len(feed.refs):
             return None
-        return board.refs[-unseen:] if unseen > 0 else []
+        return feed.refs[-unseen:] if unseen > 0 else []
 
     async def _post_all(self, refs: list[str]) -> list[None]:
         while True:
-            entry = await self._coordinator.get(NOTICES_KEY)
-            board = _decode(entry)
-            board = _Board(board.posted + len(refs), (board.refs + refs)[-KEPT:])
-            if await self._coordinator.swap(NOTICES_KEY, entry, msgspec.json.encode(board)):
+            entry = await self._coordinator.get(FEED_KEY)
+            feed = _decode(entry)
+            feed = _Feed(feed.posted + len(refs), (feed.refs + refs)[-KEPT:])
+            if await self._coordinator.swap(FEED_KEY, entry, msgspec.json.encode(feed)):
                 return [None] * len(refs)
             await asyncio.sleep(0)
 
 
-def _decode(entry: Entry | None) -> _Board:
-    return msgspec.json.decode(entry.value, type=_Board) if entry else _Board()
+def _decode(entry: Entry | None) -> _Feed:
+    return msgspec.json.decode(entry.value, type=_Feed) if entry else _Feed()

@@ -8,10 +8,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 from noemata.coordination.coordinator import CoordinationError, Coordinator, Entry
-from noemata.coordination.liveness import RENEW_SECONDS, Pulse
+from noemata.coordination.liveness import Pulse
 
 log = logging.getLogger(__name__)
 
+RENEW_SECONDS = 1.0
+DEAD_SECONDS = 10.0
 _FREE = b""
 _POLL_SECONDS = 0.25
 _Result = TypeVar("_Result")
@@ -35,7 +37,7 @@ async def with_claim(coordinator: Coordinator, key: str, work: Callable[[], Awai
 
 
 async def _acquire(coordinator: Coordinator, key: str, holder: bytes) -> None:
-    pulse, announced = Pulse(), False
+    pulse, announced = Pulse(DEAD_SECONDS), False
     while True:
         entry = await coordinator.get(key)
         free = entry is None or entry.value == _FREE or pulse.stopped(entry)

@@ -5,7 +5,7 @@ from noemata.coordination.keeper import KeeperCoordinator
 from noemata.coordination.local import LocalCoordinator
 
 
-def coordinator_for(config: Config) -> KeeperCoordinator | LocalCoordinator:
+def coordinator_for(config: Config, *, urgent: bool = False) -> KeeperCoordinator | LocalCoordinator:
     if config.keeper:
-        return KeeperCoordinator(config.keeper, config.file_store.database, config.namespace)
+        return KeeperCoordinator(config.keeper, config.file_store.database, config.namespace, urgent=urgent)
     return LocalCoordinator(config.data_folder, config.file_store.database, config.namespace)

@@ -19,12 +19,13 @@ class Entry:
 
 
 class Coordinator(Protocol):
-    """Values are never deleted, so a version never comes back."""
-
     async def get(self, key: str) -> Entry | None: ...
 
     async def swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
         """Write the value if the key still holds `expected`, and return the new entry. None means it did not."""
+
+    async def delete(self, key: str, expected: Entry) -> None:
+        """Only if the key still holds `expected`. Its versions then start again, so it must have long been unused."""
 
     async def keys(self, prefix: str) -> list[str]: ...
 

@@ -9,8 +9,9 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import BadVersionError, NoAuthError, NodeExistsError, NoNodeError
 
 from noemata.config.model import KeeperConfig
+from noemata.coordination import keeper_link
 from noemata.coordination.coordinator import Entry
-from noemata.coordination.keeper_link import REPLY_SECONDS, KeeperLink
+from noemata.coordination.keeper_link import KeeperLink
 from noemata.coordination.keeper_map import decode_string, encode_string, key_of, node_name, table_path
 from noemata.support.batching import Batcher
 from noemata.support.errors import SchemaOutdatedError
@@ -20,6 +21,8 @@ TRANSACTION_BYTES = 256 << 10
 READ_COUNT = 500
 # Lets the runs that end within moments of each other share a transaction.
 SWAP_SPACING_SECONDS = 0.02
+# Well inside the time after which a silent member is dead.
+URGENT_REPLY_SECONDS = 1.5
 _EPOCH_PREFIX = "epoch:"
 _CONFLICTS = (BadVersionError, NodeExistsError, NoNodeError)
 
@@ -27,7 +30,8 @@ _CONFLICTS = (BadVersionError, NodeExistsError, NoNodeError)
 class _Swap(NamedTuple):
     node: str
     expected: Entry | None
-    value: bytes
+    # None deletes.
+    value: bytes | None
 
 
 class KeeperCoordinator:
@@ -36,9 +40,10 @@ class KeeperCoordinator:
     Each transaction therefore also checks an epoch row, whose random name goes with the table that it was made in.
     """
 
-    def __init__(self, config: KeeperConfig, database: str, namespace: str) -> None:
+    def __init__(self, config: KeeperConfig, database: str, namespace: str, *, urgent: bool = False) -> None:
+        """An `urgent` one gives up on a slow Keeper node in time to try another."""
         self.rows_path = f"{config.path_prefix.rstrip('/')}{table_path(database, namespace)}/data"
-        self._link = KeeperLink(config)
+        self._link = KeeperLink(config, URGENT_REPLY_SECONDS if urgent else keeper_link.REPLY_SECONDS)
         self._epoch: str | None = None
         self._reads: Batcher[str, Entry | None] = Batcher(
             lambda nodes: self._link.call(lambda client: self._read_all(client, nodes)), limit=READ_COUNT
@@ -46,7 +51,7 @@ class KeeperCoordinator:
         self._swaps: Batcher[_Swap, Entry | None] = Batcher(
             lambda swaps: self._link.call(lambda client: self._swap_all(client, swaps)),
             limit=TRANSACTION_BYTES,
-            size=lambda swap: len(swap.node) + len(swap.value) + 64,
+            size=lambda swap: len(swap.node) + len(swap.value or b"") + 64,
             spacing=SWAP_SPACING_SECONDS,
         )
 
@@ -55,6 +60,9 @@ class KeeperCoordinator:
 
     async def swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
         return await self._swaps.submit(_Swap(self._node(key), expected, value))
+
+    async def delete(self, key: str, expected: Entry) -> None:
+        await self._swaps.submit(_Swap(self._node(key), expected, None))
 
     async def keys(self, prefix: str) -> list[str]:
         return await self._link.call(lambda client: self._keys(client, prefix))
@@ -68,8 +76,8 @@ class KeeperCoordinator:
         def take(client: KazooClient) -> bytes | None:
             with suppress(NoNodeError):
                 client.sync_async("/")
-                data, _ = client.get_async(self._node(key)).get(timeout=REPLY_SECONDS)
-                client.delete_async(self._node(key)).get(timeout=REPLY_SECONDS)
+                data, _ = client.get_async(self._node(key)).get(timeout=self._link.reply_seconds)
+                client.delete_async(self._node(key)).get(timeout=self._link.reply_seconds)
                 return decode_string(data)
             return None
 
@@ -81,7 +89,7 @@ class KeeperCoordinator:
     def _keys(self, client: KazooClient, prefix: str) -> list[str]:
         client.sync_async("/")
         try:
-            nodes = client.get_children_async(self.rows_path).get(timeout=REPLY_SECONDS)
+            nodes = client.get_children_async(self.rows_path).get(timeout=self._link.reply_seconds)
         except NoNodeError:
             raise SchemaOutdatedError(
                 f"Keeper has no coordination table at {self.rows_path}; check keeper.hosts and keeper.path_prefix, "
@@ -95,7 +103,7 @@ class KeeperCoordinator:
             epochs = self._keys(client, _EPOCH_PREFIX)
             node = self._node(epochs[0] if epochs else _EPOCH_PREFIX + uuid.uuid4().hex)
             if not epochs:
-                client.create_async(node, encode_string(b"")).get(timeout=REPLY_SECONDS)
+                client.create_async(node, encode_string(b"")).get(timeout=self._link.reply_seconds)
             self._epoch = self._epoch or node
         return self._epoch
 
@@ -106,7 +114,7 @@ class KeeperCoordinator:
         entries: list[Entry | None] = []
         for reply in [client.get_async(node) for node in nodes]:
             try:
-                data, stat = reply.get(timeout=REPLY_SECONDS)
+                data, stat = reply.get(timeout=self._link.reply_seconds)
                 entries.append(Entry(decode_string(data), stat.version))
             except NoNodeError:
                 entries.append(None)
@@ -121,7 +129,9 @@ class KeeperCoordinator:
             # One conflict rolls back all, and Keeper names only the first.
             written = [self._committed(reply) for reply in [self._begin(client, [swap]) for swap in swaps]]
         return [
-            Entry(swap.value, swap.expected.version + 1 if swap.expected else 0) if done else None
+            Entry(swap.value, swap.expected.version + 1 if swap.expected else 0)
+            if done and swap.value is not None
+            else None
             for swap, done in zip(swaps, written, strict=True)
         ]
 
@@ -129,14 +139,16 @@ class KeeperCoordinator:
         transaction = client.transaction()
         transaction.check(self._epoch_node(client), 0)
         for node, expected, value in swaps:
-            if expected is None:
+            if value is None:
+                transaction.delete(node, expected and expected.version)
+            elif expected is None:
                 transaction.create(node, encode_string(value))
             else:
                 transaction.set_data(node, encode_string(value), expected.version)
         return transaction.commit_async()
 
     def _committed(self, reply: Any) -> bool:
-        results = reply.get(timeout=REPLY_SECONDS)
+        results = reply.get(timeout=self._link.reply_seconds)
         if isinstance(results[0], _CONFLICTS):
             raise SchemaOutdatedError(
                 f"the coordination table at {self.rows_path} was dropped or emptied; run `noemata schema upgrade` "

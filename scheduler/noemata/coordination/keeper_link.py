@@ -16,7 +16,6 @@ from noemata.config.model import KeeperConfig
 from noemata.coordination.coordinator import CoordinationError
 from noemata.support.errors import UsageError
 
-# Well inside the 10 seconds after which a silent member is dead, so that one bad Keeper node does not cost a lease.
 REPLY_SECONDS = 4.0
 _Result = TypeVar("_Result")
 
@@ -28,7 +27,8 @@ _silent.disabled = True
 class KeeperLink:
     """Kazoo queues requests while it reconnects, and sends them however late. A new client has nothing queued."""
 
-    def __init__(self, config: KeeperConfig) -> None:
+    def __init__(self, config: KeeperConfig, reply_seconds: float) -> None:
+        self.reply_seconds = reply_seconds
         for field in ("ca_file", "cert_file", "key_file"):
             if (path := getattr(config, field)) and not path.is_file():
                 raise UsageError(f"keeper.{field}: {path} is not a file")
@@ -48,17 +48,24 @@ class KeeperLink:
     def _call(self, work: Callable[[KazooClient], _Result]) -> _Result:
         client = self._current()
         try:
-            if not client.live.wait(REPLY_SECONDS):
+            if not client.live.wait(self.reply_seconds):
                 raise KazooTimeoutError
             return work(client)
         except (KazooException, KazooTimeoutError) as error:
             self._discard(client)
-            raise CoordinationError(f"Keeper at {', '.join(self._config.hosts)} {_symptom(error)}") from None
+            raise CoordinationError(f"Keeper at {', '.join(self._config.hosts)} {self._symptom(error)}") from None
+
+    def _symptom(self, error: Exception) -> str:
+        if isinstance(error, NoAuthError | AuthFailedError):
+            return "refused access; set keeper.identity to the identity in ClickHouse's config"
+        if isinstance(error, KazooTimeoutError):
+            return f"did not answer within {self.reply_seconds:g}s; check keeper.hosts and the TLS settings"
+        return f"failed: {type(error).__name__}"
 
     def _current(self) -> "_Client":
         with self._lock:
             if self._client is None:
-                self._client = _Client(self._config)
+                self._client = _Client(self._config, self.reply_seconds)
             client: _Client = self._client
             return client
 
@@ -72,11 +79,11 @@ class KeeperLink:
 
 
 class _Client(KazooClient):  # type: ignore[misc]
-    def __init__(self, config: KeeperConfig) -> None:
+    def __init__(self, config: KeeperConfig, reply_seconds: float) -> None:
         super().__init__(
             hosts=",".join(config.hosts),
-            # Kazoo divides this among the hosts when it connects, so it can try several within REPLY_SECONDS.
-            timeout=REPLY_SECONDS * 1.5,
+            # Kazoo divides this among the hosts when it connects, so it can try several within one reply's time.
+            timeout=reply_seconds * 1.5,
             connection_retry={"max_tries": -1, "max_delay": 0.5},
             auth_data=[("digest", config.identity.get_secret_value())] if config.identity else None,
             default_acl=CREATOR_ALL_ACL if config.identity else None,
@@ -93,11 +100,3 @@ class _Client(KazooClient):  # type: ignore[misc]
 def _stop(client: KazooClient) -> None:
     client.stop()
     client.close()
-
-
-def _symptom(error: Exception) -> str:
-    if isinstance(error, NoAuthError | AuthFailedError):
-        return "refused access; set keeper.identity to the identity in ClickHouse's config"
-    if isinstance(error, KazooTimeoutError):
-        return f"did not answer within {REPLY_SECONDS:g}s; check keeper.hosts and the TLS settings"
-    return f"failed: {type(error).__name__}"

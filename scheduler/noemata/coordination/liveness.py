@@ -2,16 +2,15 @@
 
 import asyncio
 
-RENEW_SECONDS = 1.0
-DEAD_SECONDS = 10.0
 # When we could not look for a while, the other side probably could not write either.
-_LONGEST_COUNTED_GAP = 2 * RENEW_SECONDS
+_LONGEST_COUNTED_GAP = 1.5
 
 
 class Pulse:
     """Watches a value that its owner keeps changing."""
 
-    def __init__(self) -> None:
+    def __init__(self, dead_seconds: float) -> None:
+        self._dead_seconds = dead_seconds
         self._value: object = None
         self._seen_at = asyncio.get_running_loop().time()
         self._silence = 0.0
@@ -21,4 +20,4 @@ class Pulse:
         now = asyncio.get_running_loop().time()
         self._silence = self._silence + min(now - self._seen_at, _LONGEST_COUNTED_GAP) if value == self._value else 0
         self._value, self._seen_at = value, now
-        return self._silence >= DEAD_SECONDS
+        return self._silence >= self._dead_seconds

@@ -1,9 +1,10 @@
 """Coordination through files, for one scheduler and the commands that run beside it."""
 
 import asyncio
+import errno
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +21,7 @@ _LOCK_SECONDS = 10
 # Small enough that a command beside the scheduler soon gets the lock.
 _BATCH = 100
 _Result = TypeVar("_Result")
-_Swap = tuple[str, Entry | None, bytes]
+_Swap = tuple[str, Entry | None, bytes | None]
 
 
 class LocalCoordinator:
@@ -37,6 +38,22 @@ class LocalCoordinator:
 
     async def swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
         return await self._swaps.submit((key, expected, value))
+
+    async def delete(self, key: str, expected: Entry) -> None:
+        await self._swaps.submit((key, expected, None))
+
+    async def full_disk(self) -> str | None:
+        """A record cannot say that it could not be written."""
+        probe = self._folder / f".probe-{os.getpid()}"
+        try:
+            if self._folder.exists():
+                await asyncio.to_thread(write_durably, probe, b"probe")
+                probe.unlink(missing_ok=True)
+        except OSError as error:
+            # Whoever asks may only be allowed to read.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return f"cannot write to {self._folder}: {error.strerror}"
+        return None
 
     async def keys(self, prefix: str) -> list[str]:
         def walk() -> list[str]:
@@ -86,8 +103,13 @@ class LocalCoordinator:
         value = read_if_present(self._path(key))
         return None if value is None else Entry(value, 0)
 
-    def _swap(self, key: str, expected: Entry | None, value: bytes) -> Entry | None:
+    def _swap(self, key: str, expected: Entry | None, value: bytes | None) -> Entry | None:
         if self._read(key) != expected:
+            return None
+        if value is None:
+            self._path(key).unlink()
+            with suppress(OSError):
+                self._path(key).parent.rmdir()
             return None
         write_durably(self._path(key), value)
         return Entry(value, 0)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cache
 
-# Workflows that can share a scan move together, in lots of at most this share of all, so the spread stays even.
-LOTS = 64
+# Workflows that can share a scan move together, in shards of at most this share of all, so the spread stays even.
+SHARDS = 64
 
 
 def place(scan_keys: Mapping[str, str | None], members: Collection[str]) -> dict[str, str]:
@@ -14,21 +14,21 @@ def place(scan_keys: Mapping[str, str | None], members: Collection[str]) -> dict
     if not members:
         return {}
     sizes = Counter(scan_keys.values())
-    lot_size = max(1, len(scan_keys) // LOTS)
+    shard_size = max(1, len(scan_keys) // SHARDS)
 
     @cache
-    def winner(lot: str) -> str:
-        return max(members, key=lambda member: _hash(f"{member}\n{lot}"))
+    def winner(shard: str) -> str:
+        return max(members, key=lambda member: stable_hash(f"{member}\n{shard}"))
 
-    def lot_of(ref: str, scan_key: str | None) -> str:
-        if scan_key is None or lot_size == 1:
+    def shard_of(ref: str, scan_key: str | None) -> str:
+        if scan_key is None or shard_size == 1:
             return ref
         # A power of two, so that adding a workflow seldom moves the others.
-        lots = 1 << ((sizes[scan_key] - 1) // lot_size).bit_length()
-        return f"{scan_key}\n{_hash(ref) % lots}"
+        shards = 1 << ((sizes[scan_key] - 1) // shard_size).bit_length()
+        return f"{scan_key}\n{stable_hash(ref) % shards}"
 
-    return {ref: winner(lot_of(ref, scan_key)) for ref, scan_key in scan_keys.items()}
+    return {ref: winner(shard_of(ref, scan_key)) for ref, scan_key in scan_keys.items()}
 
 
-def _hash(text: str) -> int:
+def stable_hash(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())

@@ -130,7 +130,7 @@ async def backtest(
     schedule = workflow.schedule
     assert schedule is not None
     workflow = workflow.planned_for(params)
-    queries: Queries = runner.executor
+    queries: Queries = runner
     if prefetch and isinstance(schedule, Every):
         queries = Prefetcher(runner, list(_sliding_scans(workflow.plan)), schedule.interval, last)
     state = None

@@ -135,9 +135,7 @@ class _Online:
         async with self._turns:
             try:
                 async with asyncio.timeout(budget):
-                    result = await evaluate(
-                        workflow, self._runner.executor, time_end=self._end, timeout=budget, trace=trace
-                    )
+                    result = await evaluate(workflow, self._runner, time_end=self._end, timeout=budget, trace=trace)
             except TimeoutError:
                 message = (
                     f"it did not finish within its timeout of {format_duration(round(budget * SECOND))}, which here "

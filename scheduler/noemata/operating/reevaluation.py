@@ -100,9 +100,7 @@ class Reevaluator:
         self, workflow: Workflow, end: Millis, state: bytes | None, params: Mapping[str, str]
     ) -> Occurrence:
         timeout = budget_of(workflow, self._runner)
-        result = await evaluate(
-            workflow, self._runner.executor, time_end=end, timeout=timeout, state=state, params=params
-        )
+        result = await evaluate(workflow, self._runner, time_end=end, timeout=timeout, state=state, params=params)
         if isinstance(result.error, UnreachableError):
             raise result.error
         return result

@@ -1,7 +1,8 @@
-"""Sends one query at a time for each worker slot."""
+"""Sends workflows' queries. Whoever calls it decides how many run at once."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, Database, ExternalTable, Settings
 from noemata.config.model import WorkflowsConfig
@@ -9,10 +10,14 @@ from noemata.detectors.base import too_many_groups
 from noemata.queries import settings
 from noemata.queries.ports import Caller, Rows
 from noemata.queries.results import COLUMNS_FORMAT, ROWS_FORMAT, decode_groups, decode_rows
+from noemata.queries.shared_read import SharedRead
 from noemata.sql.render import MAX_RESULT_ROWS, read_sql, row_limit
 from noemata.sql.scan import Groups, Read
 from noemata.support.errors import NoemataError
 
+Result = TypeVar("Result")
+
+LARGE_OUTPUT_BYTES = 1 << 20
 # TIMEOUT_EXCEEDED and TOO_SLOW.
 TIMED_OUT = frozenset({159, 160})
 
@@ -26,15 +31,12 @@ class Executor:
     def __init__(self, database: Database, config: WorkflowsConfig) -> None:
         self._database = database
         self._limits = config.limits
-        # asyncio's semaphore wakes its waiters in the order that they came.
-        self.slots = asyncio.Semaphore(config.concurrency)
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
         extra = settings.OVER_NO_ROWS if read.empty else NO_SETTINGS
-        async with self.slots:
-            output = await self.send(read_sql(read), COLUMNS_FORMAT, [caller], caller.deadline, extra, tables)
+        output = await self.send(read_sql(read), COLUMNS_FORMAT, [caller], caller.deadline, extra, tables)
         width = len(read.scan.values) + bool(read.bucket)
-        groups = decode_groups(output, width + read.empty)
+        groups = await _decoded(lambda: decode_groups(output, width + read.empty), output)
         if len(groups.keys) > row_limit(read):
             raise (
                 _too_many_rows("; lower initialization.max_source_range") if read.bucket else too_many_groups(read.scan)
@@ -42,14 +44,21 @@ class Executor:
         caller.usage.rows += len(groups.keys)
         return Groups(groups.keys, groups.columns[:width])
 
+    async def read_together(
+        self, reads: Sequence[Read], callers: Sequence[Caller], deadline: float
+    ) -> Sequence[Groups | None]:
+        shared = SharedRead(reads)
+        extra = settings.OVER_NO_ROWS if reads[0].empty else NO_SETTINGS
+        output = await self.send(shared.sql, COLUMNS_FORMAT, callers, deadline, extra)
+        return await _decoded(lambda: shared.results(output), output)
+
     async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
         binary = "base64Encode(formatRow('RowBinary', *)) AS _row"
         wrapped = f"SELECT {binary}, * FROM (\n{sql}\n) LIMIT {MAX_RESULT_ROWS + 1}"
-        async with self.slots:
-            output = await self.send(wrapped, ROWS_FORMAT, [caller], caller.deadline, settings.STEP, tables)
+        output = await self.send(wrapped, ROWS_FORMAT, [caller], caller.deadline, settings.STEP, tables)
         if output.count(b"\n") - 2 > MAX_RESULT_ROWS:
             raise _too_many_rows()
-        rows = decode_rows(output) if len(output) < 100_000 else await asyncio.to_thread(decode_rows, output)
+        rows = await _decoded(lambda: decode_rows(output), output)
         caller.usage.rows += rows.count or 0
         return rows
 
@@ -62,7 +71,7 @@ class Executor:
         extra: Settings = NO_SETTINGS,
         tables: Sequence[ExternalTable] = (),
     ) -> bytes:
-        """The caller holds a slot. All of `callers` have the same limits, and are charged in equal parts."""
+        """All of `callers` have the same limits, and are charged in equal parts."""
         clock = asyncio.get_running_loop().time
         started = clock()
         if started >= deadline:
@@ -89,6 +98,16 @@ class Executor:
             for caller in callers:
                 caller.usage.queries += 1
                 caller.usage.query_seconds += share
+
+
+async def ping(database: Database) -> None:
+    """Refused whenever every workflow's query would be. Every user may read this table, and a quota counts it."""
+    await database.query("SELECT 1 FROM system.databases LIMIT 1", settings=settings.COMMON)
+
+
+async def _decoded(decode: Callable[[], Result], output: bytes) -> Result:
+    """A long stall of the event loop would make other replicas take this one for dead."""
+    return decode() if len(output) < LARGE_OUTPUT_BYTES else await asyncio.to_thread(decode)
 
 
 def _too_many_rows(advice: str = "") -> NoemataError:

@@ -19,6 +19,8 @@ class Usage:
     # A shared query's time is divided among its members.
     query_seconds: float = 0.0
     rows: int = 0
+    # Time spent waiting for a slot or for ClickHouse to come back, which the budget does not count.
+    waited_seconds: float = 0.0
     window_start: Millis | None = None
 
     def add(self, other: "Usage") -> None:
@@ -32,13 +34,17 @@ class Usage:
         self.window_start = start if self.window_start is None else min(self.window_start, start)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Caller:
     ref: str
     limits: Limits | None
-    # On the event loop's clock.
+    # On the event loop's clock. It moves later by the time that a query waits.
     deadline: float
     usage: Usage
+
+    def waited(self, seconds: float) -> None:
+        self.deadline += seconds
+        self.usage.waited_seconds += seconds
 
 
 class Rows(msgspec.Struct, frozen=True):
@@ -72,3 +78,10 @@ class Queries(Protocol):
 
     async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
         """A step's query."""
+
+
+class SharingQueries(Queries, Protocol):
+    async def read_together(
+        self, reads: Sequence[Read], callers: Sequence[Caller], deadline: float
+    ) -> Sequence[Groups | None]:
+        """One query for reads that `shared_read.batches` put together. None is for one that must read alone."""

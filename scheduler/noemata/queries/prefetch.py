@@ -44,18 +44,18 @@ class Prefetcher:
         }
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
-        ahead, executor = self._ahead.get(read.scan), self._runner.executor
+        ahead, runner = self._ahead.get(read.scan), self._runner
         if ahead is None or tables:
-            return await executor.read(read, caller, tables)
+            return await runner.read(read, caller, tables)
         if read.empty:
-            ahead.over_no_rows = ahead.over_no_rows or await executor.read(read, caller)
+            ahead.over_no_rows = ahead.over_no_rows or await runner.read(read, caller)
             return ahead.over_no_rows
         window = read.start, read.end
         if window not in ahead.results and (ahead.alone_until is None or read.end > ahead.alone_until):
             await self._fetch(read, caller, ahead)
         groups = ahead.results.pop(window, None)
         if groups is None:
-            return await executor.read(read, caller)
+            return await runner.read(read, caller)
         if len(groups.keys) > read.scan.max_groups:
             raise too_many_groups(read.scan)
         caller.usage.rows += len(groups.keys)
@@ -68,7 +68,7 @@ class Prefetcher:
         count, executor = min(ahead.windows, (self._last_end - read.end) // self._step + 1), self._runner.executor
         sql = windows_sql(read, self._step, count, MAX_ROWS)
         try:
-            async with executor.slots:
+            async with self._runner.slots:
                 now, before = asyncio.get_running_loop().time(), caller.usage.query_seconds
                 allowed = (caller.deadline - now) * BUDGET_SHARE
                 output = await executor.send(sql, COLUMNS_FORMAT, [caller], now + allowed)

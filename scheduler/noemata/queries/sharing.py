@@ -1,35 +1,46 @@
-"""Serves the reads that are asked for together from as few queries as give exactly the same results."""
+"""Gathers the reads of runs that started together into shared queries, and keeps a bad member from harming the rest."""
 
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import frexp, inf
-from typing import TypeVar
+from typing import Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from noemata.clickhouse.database import NO_SETTINGS, UnreachableError
-from noemata.queries import settings
-from noemata.queries.executor import Executor, OutOfTimeError
-from noemata.queries.ports import Caller
-from noemata.queries.results import COLUMNS_FORMAT, decode_groups
-from noemata.sql.equality import Choice
-from noemata.sql.render import MAX_RESULT_ROWS, shared_sql
+from noemata.clickhouse.database import ExternalTable, UnreachableError
+from noemata.queries.executor import OutOfTimeError
+from noemata.queries.ports import Caller, Rows, SharingQueries
+from noemata.queries.shared_read import batches, share_key
 from noemata.sql.scan import Groups, Read, Scan
+from noemata.support.batching import halving
 from noemata.support.errors import NoemataError
 
 log = logging.getLogger(__name__)
-Item = TypeVar("Item")
+Result = TypeVar("Result")
 
-# Every value is computed for every choice's rows, and ClickHouse's planning grows faster than a query's length.
-MAX_VALUES = 100
-MAX_CHOICES = 200
 # A scan that fails or is slow reads alone until it has done this well so often in a row. A count and not a time, so
-# that an outage which fails every member costs the same few unshared runs on any schedule.
+# that a fault which fails every member costs the same few unshared runs on any schedule.
 CLEAN_READS = 3
 # The part of its most hurried member's remaining budget that a shared query may take. The rest is for going alone.
 SHARED_BUDGET = 0.4
+
+
+class Send(Protocol):
+    async def __call__(self, callers: Sequence[Caller], query: Callable[[], Awaitable[Result]]) -> Result:
+        """Run the query when it has a slot."""
+
+
+@dataclass(slots=True)
+class Probation:
+    # The seconds that a read may take alone and still count as clean.
+    allowance: float
+    clean_reads: int = 0
+
+
+# Only scans that still exist are remembered: an edit that mends a workflow makes a new one.
+KeptOut = WeakKeyDictionary[Scan, Probation]
 
 
 @dataclass(slots=True, eq=False)
@@ -38,172 +49,117 @@ class _Member:
     caller: Caller
     # None sends it off to read alone.
     result: "asyncio.Future[Groups | None]"
-    choice: Choice
+    waiting_since: float
     # Set when a query that it shared ran out of time, to the seconds that it may take alone and stay in sharing.
     allowance: float = inf
 
 
-@dataclass(slots=True)
-class _Probation:
-    # The seconds that a read may take alone and still count as clean.
-    allowance: float
-    clean_reads: int = 0
-
-
 class SharedScans:
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-        self._waiting: dict[Hashable, list[_Member]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        # Only scans that still exist are remembered: an edit that mends a workflow makes a new one.
-        self._kept_out: WeakKeyDictionary[Scan, _Probation] = WeakKeyDictionary()
+    """The `Queries` of `runs` runs, each of which calls `leave` at its end.
 
-    async def read(self, read: Read, caller: Caller) -> Groups:
-        if read.scan.share_key is None or read.bucket:
-            return await self._executor.read(read, caller)
+    Reads are gathered until every run is waiting for a query or has left.
+    """
+
+    def __init__(self, queries: SharingQueries, send: Send, kept_out: KeptOut, runs: int) -> None:
+        self._queries, self._send, self._kept_out = queries, send, kept_out
+        self._shares = runs > 1
+        self._working = runs
+        self._gathered: defaultdict[Hashable, list[_Member]] = defaultdict(list)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._loop = asyncio.get_running_loop()
+
+    async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
+        key = share_key(read) if self._shares and not tables else None
+        if key is None:
+            return await self._apart(caller, lambda: self._queries.read(read, caller, tables))
         if self._kept_out and (probation := self._kept_out.get(read.scan)):
             return await self._alone(read, caller, probation.allowance)
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._dispatch)
-        member = _Member(read, caller, loop.create_future(), () if read.empty else read.scan.equalities)
+        member = _Member(read, caller, self._loop.create_future(), self._loop.time())
         # A member with little time would cut the query short for those with much more.
-        haste = frexp(max(caller.deadline - loop.time(), 0.001))[1]
-        key = read.scan.share_key, read.start, read.end, read.empty, caller.limits, haste
-        self._waiting.setdefault(key, []).append(member)
+        haste = frexp(max(caller.deadline - member.waiting_since, 0.001))[1]
+        self._gathered[key, caller.limits, haste].append(member)
+        self.leave()
         groups = await member.result
         return await self._alone(read, caller, member.allowance) if groups is None else groups
 
-    async def _alone(self, read: Read, caller: Caller, allowance: float) -> Groups:
-        queries, seconds = caller.usage.queries, caller.usage.query_seconds
-        failed = False
+    async def select(self, sql: str, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Rows:
+        return await self._apart(caller, lambda: self._queries.select(sql, caller, tables))
+
+    def leave(self) -> None:
+        self._working -= 1
+        if self._working > 0:
+            return
+        gathered, self._gathered = self._gathered, defaultdict(list)
+        for members in gathered.values():
+            for positions in batches([member.read for member in members]):
+                task = asyncio.create_task(halving([members[position] for position in positions], self._share))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def _apart(self, caller: Caller, query: Callable[[], Awaitable[Result]]) -> Result:
+        self.leave()
         try:
-            return await self._executor.read(read, caller)
+            return await self._send([caller], query)
+        finally:
+            self._working += 1
+
+    async def _alone(self, read: Read, caller: Caller, allowance: float) -> Groups:
+        seconds, at_fault = caller.usage.query_seconds, False
+        try:
+            return await self._apart(caller, lambda: self._queries.read(read, caller))
         except NoemataError as error:
-            failed = not isinstance(error, UnreachableError)
+            at_fault = not isinstance(error, UnreachableError)
             raise
         finally:
-            # One that never got a slot has shown nothing about itself.
-            if caller.usage.queries > queries:
-                self._judge(read, caller, allowance, failed or caller.usage.query_seconds - seconds > allowance)
+            if at_fault or caller.usage.query_seconds - seconds > allowance:
+                log.debug("scan.kept_out", extra={"workflow": caller.ref})
+                self._kept_out[read.scan] = Probation(allowance)
+            elif not read.empty and (probation := self._kept_out.get(read.scan)):
+                probation.clean_reads += 1
+                if probation.clean_reads >= CLEAN_READS:
+                    del self._kept_out[read.scan]
 
-    def _judge(self, read: Read, caller: Caller, allowance: float, at_fault: bool) -> None:
-        if at_fault:
-            log.debug("scan.kept_out", extra={"workflow": caller.ref})
-            self._kept_out[read.scan] = _Probation(allowance)
-        elif not read.empty and (probation := self._kept_out.get(read.scan)):
-            probation.clean_reads += 1
-            if probation.clean_reads >= CLEAN_READS:
-                del self._kept_out[read.scan]
-
-    def _dispatch(self) -> None:
-        waiting, self._waiting = self._waiting, {}
-        for members in waiting.values():
-            for batch in _batches(members):
-                self._start(batch)
-
-    def _start(self, members: list[_Member]) -> None:
-        if len(members) == 1:
-            _settle(members, None)
-            return
-        task = asyncio.create_task(self._serve(members))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        waiting = len(members)
-
-        def leave(result: "asyncio.Future[Groups | None]") -> None:
-            nonlocal waiting
-            waiting -= 1
-            if not waiting:
-                task.cancel()
-
+    async def _share(self, members: Sequence[_Member]) -> bool:
+        """False when the query failed, and a half of its members may do better."""
+        callers, clock = [member.caller for member in members], self._loop.time
         for member in members:
-            member.result.add_done_callback(leave)
+            member.caller.waited(clock() - member.waiting_since)
+        allowed = inf
 
-    async def _serve(self, members: list[_Member]) -> None:
+        async def query() -> Sequence[Groups | None]:
+            nonlocal allowed
+            allowed = (min(caller.deadline for caller in callers) - clock()) * SHARED_BUDGET
+            return await self._queries.read_together([member.read for member in members], callers, clock() + allowed)
+
+        results: Sequence[Groups | Exception | None] = [None] * len(members)
         try:
-            async with self._executor.slots:
-                members = [member for member in members if not member.result.done()]
-                if members:
-                    await self._share(members)
+            results = await self._send(callers, query) if len(members) > 1 else results
         except UnreachableError as error:
-            for member in members:
-                if not member.result.done():
-                    member.result.set_exception(UnreachableError(str(error)))
+            results = [UnreachableError(str(error)) for _ in members]
         except OutOfTimeError:
             # Halving would cost a wait like this one at each level.
-            _settle(members, None)
-        except NoemataError:
-            middle = len(members) // 2
-            for half in filter(None, (members[:middle], members[middle:])):
-                self._start(half)
-        except Exception:
-            log.exception("scan.failed")
-            _settle(members, None)
-
-    async def _share(self, members: list[_Member]) -> None:
-        read = members[0].read
-        values = _positions([value.text for member in members for value in member.read.scan.values])
-        choices = _positions([member.choice for member in members])
-        limit = min(max(member.read.scan.max_groups for member in members) * len(choices), MAX_RESULT_ROWS)
-        sql = shared_sql(read, [member.read.scan for member in members], list(values), list(choices), limit)
-        now = asyncio.get_running_loop().time()
-        allowed = (min(member.caller.deadline for member in members) - now) * SHARED_BUDGET
-        extra = settings.OVER_NO_ROWS if read.empty else NO_SETTINGS
-        callers = [member.caller for member in members]
-        try:
-            output = await self._executor.send(sql, COLUMNS_FORMAT, callers, now + allowed, extra)
-        except OutOfTimeError:
             for member in members:
                 member.allowance = allowed / 2
-            raise
-        whole = decode_groups(output, len(values) + (len(choices) > 1 or read.empty))
-        if len(whole.keys) > limit:
-            raise NoemataError("a shared query gave too many rows")
-        parts = _split(whole, len(choices))
-        for member in members:
-            part, scan = parts[choices[member.choice]], member.read.scan
-            if part is None or len(part.keys) > scan.max_groups:
-                _settle([member], None)
-            else:
-                member.caller.usage.rows += len(part.keys)
-                _settle([member], Groups(part.keys, [part.columns[values[value.text]] for value in scan.values]))
+        except NoemataError:
+            for member in members:
+                member.waiting_since = clock()
+            return False
+        except Exception:
+            log.exception("scan.failed")
+        for member, result in zip(members, results, strict=True):
+            self._settle(member, result)
+        return True
 
-
-def _positions(items: list[Item]) -> dict[Item, int]:
-    return {item: position for position, item in enumerate(dict.fromkeys(items))}
-
-
-def _settle(members: Sequence[_Member], groups: Groups | None) -> None:
-    for member in members:
-        if not member.result.done():
-            member.result.set_result(groups)
-
-
-def _batches(members: list[_Member]) -> Iterator[list[_Member]]:
-    """Members with the same choice go together, so that each query reads few rows."""
-    batch: list[_Member] = []
-    values: set[str] = set()
-    choices: set[Choice] = set()
-    for member in sorted(members, key=lambda member: member.choice):
-        own = {value.text for value in member.read.scan.values}
-        too_wide = len(values) + len(own - values) > MAX_VALUES
-        if batch and (too_wide or (len(choices) >= MAX_CHOICES and member.choice not in choices)):
-            yield batch
-            batch, values, choices = [], set(), set()
-        batch.append(member)
-        values |= own
-        choices.add(member.choice)
-    yield batch
-
-
-def _split(whole: Groups, choices: int) -> list[Groups | None]:
-    """Each choice's rows, or None where its constant equals two values, such as 0 and -0, which were kept apart."""
-    if choices == 1:
-        return [whole]
-    rows: defaultdict[int, list[int]] = defaultdict(list)
-    for row, met in enumerate(whole.columns[-1]):
-        for choice in met:
-            rows[choice].append(row)
-    parts = (whole.part(rows[choice]) for choice in range(choices))
-    return [part if len(set(part.keys)) == len(part.keys) else None for part in parts]
+    def _settle(self, member: _Member, result: Groups | Exception | None) -> None:
+        if member.result.cancelled():
+            return
+        self._working += 1
+        if isinstance(result, Exception):
+            member.result.set_exception(result)
+        else:
+            member.caller.usage.rows += len(result.keys) if result else 0
+            member.result.set_result(result)

@@ -1,17 +1,20 @@
-"""What every run in one scheduler process shares."""
+"""What every run of one replica shares."""
 
 import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
 from noemata.config.model import WorkflowsConfig
-from noemata.coordination.change_feed import Notices
+from noemata.coordination.change_feed import ChangeFeed
 from noemata.coordination.members import Members
-from noemata.queries.runner import Queries
+from noemata.delivery.sender import Delivery
+from noemata.queries.ports import SharingQueries
+from noemata.queries.sharing import KeptOut
 from noemata.scheduling.definitions import Definitions
-from noemata.scheduling.ports import Observer, Outbox
-from noemata.scheduling.queue import Admission
-from noemata.scheduling.timers import Alarms
+from noemata.scheduling.dependencies import ClickHouseHealth
+from noemata.scheduling.ports import Observer
+from noemata.scheduling.queue import Queue
+from noemata.scheduling.timers import Timers
 from noemata.state.lease import Leases
 from noemata.state.store import Storage
 
@@ -22,19 +25,22 @@ class Context:
     storage: Storage
     definitions: Definitions
     members: Members
-    queries: Queries
-    outbox: Outbox
+    queries: SharingQueries
+    clickhouse: ClickHouseHealth
+    delivery: Delivery
     observer: Observer
     stopping: bool = False
-    reaches_clickhouse: bool = True
-    # Runs on request, which must end before delivery closes.
-    triggered: set[asyncio.Task[Any]] = field(default_factory=set)
-    alarms: Alarms = field(default_factory=Alarms)
-    admission: Admission = field(init=False)
-    leases: Leases = field(init=False)
-    notices: Notices = field(init=False)
+    # Whether this replica reaches ClickHouse and can read the definitions.
+    can_work: bool = True
+    # The workflows that are placed here.
+    assigned: set[str] = field(default_factory=set)
+    timed_out: set[str] = field(default_factory=set)
+    kept_out: KeptOut = field(default_factory=KeptOut)
+    # Runs that are under way, which must end before delivery closes.
+    running: set[asyncio.Task[Any]] = field(default_factory=set)
+    timers: Timers = field(default_factory=Timers)
 
     def __post_init__(self) -> None:
-        self.admission = Admission(self.config.concurrency)
+        self.queue = Queue(self.config.concurrency)
         self.leases = Leases(self.members)
-        self.notices = Notices(self.storage.coordinator)
+        self.changes = ChangeFeed(self.storage.coordinator)

@@ -1,4 +1,4 @@
-"""The workflows that this instance selects: shared ones from the published revision, local ones from the draft."""
+"""The workflows that this replica selects: shared ones from the published revision, local ones from the draft."""
 
 import asyncio
 import logging
@@ -34,6 +34,7 @@ class _Part:
     invalid: Mapping[str, str]
     # The refs and paths, as the workspace names them, whose workflows may only seem to be gone.
     unreadable: frozenset[str]
+    invalid_labels: Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,13 @@ class Listing:
             return not self.workflows[ref].enabled
         part, bare = self._part_of(ref), split_scope(ref)[0]
         return part is not None and part.unreadable.isdisjoint((bare, split_ref(bare)[0]))
+
+    def labels_of(self, ref: str) -> Mapping[str, str]:
+        """The labels that lead to a workflow's owners, even while it is invalid."""
+        if ref in self.workflows:
+            return self.workflows[ref].fixed_labels
+        parts = filter(None, (self._part_of(ref), self.local))
+        return next(filter(None, (part.invalid_labels.get(split_scope(ref)[0]) for part in parts)), {})
 
     def revision_of(self, workflow: Workflow) -> str | None:
         return self.revision.id if self.revision and not workflow.local else None
@@ -106,7 +114,7 @@ class Definitions:
             return
         revision = await revisions.at(head)
         catalog = await asyncio.to_thread(build_catalog, await revisions.files(revision))
-        shared = _Part(catalog.workflows, catalog.invalid, frozenset(catalog.invalid))
+        shared = _Part(catalog.workflows, catalog.invalid, frozenset(catalog.invalid), catalog.invalid_labels)
         self._head, self.listing = head, replace(self.listing, revision=revision, shared=shared)
         log.info("revision.loaded", extra={"revision": revision.id, "workflows": len(catalog.workflows)})
 
@@ -138,4 +146,4 @@ class Definitions:
             if key in in_local_files or (name != key and name in known):
                 invalid[name] = message
         workflows = {ref: replace(workflow, ref=ref) for ref, workflow in scoped.items()}
-        return _Part(workflows, invalid, frozenset(catalog.invalid))
+        return _Part(workflows, invalid, frozenset(catalog.invalid), catalog.invalid_labels)

@@ -1,25 +1,30 @@
-"""Whether ClickHouse and the coordinator answer."""
+"""Whether ClickHouse, the file store and the coordinator answer."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
+from noemata.coordination.outages import Outages, merge_outages
 from noemata.scheduling.ports import Observer
+from noemata.state.store import Storage
+from noemata.support.batching import Batcher
 from noemata.support.errors import NoemataError, SchemaOutdatedError, describe
 
 log = logging.getLogger(__name__)
 
 # One failure is common under load, and moving every workflow for it would cost more than it saves.
 FAILURES_UNTIL_DOWN = 3
+PING_PATIENCE_SECONDS = 5.0
 
 
 class Dependency:
     """Logs changes, not each failure."""
 
     def __init__(self, name: str, observer: Observer) -> None:
-        self._name = name
-        self._observer = observer
+        self.name, self._observer = name, observer
         self._failures = 0
+        self.error = ""
 
     @property
     def up(self) -> bool:
@@ -33,11 +38,56 @@ class Dependency:
             raise
         except (NoemataError, TimeoutError) as error:
             self._failures += 1
+            self.error = "it did not answer in time" if isinstance(error, TimeoutError) else describe(error)
             if self._failures == FAILURES_UNTIL_DOWN:
-                log.error("dependency.down", extra={"dependency": self._name, "error": describe(error)})
+                log.error("dependency.down", extra={"dependency": self.name, "error": self.error})
         else:
             if not self.up:
-                log.info("dependency.up", extra={"dependency": self._name})
+                log.info("dependency.up", extra={"dependency": self.name})
             self._failures = 0
-        self._observer.dependency_checked(self._name, self.up)
+        self._observer.dependency_checked(self.name, self.up)
         return not self._failures
+
+
+class ClickHouseHealth(Dependency):
+    """`ping` raises while ClickHouse is down or refuses every query."""
+
+    def __init__(self, ping: Callable[[], Awaitable[object]], storage: Storage, observer: Observer) -> None:
+        super().__init__("clickhouse", observer)
+        self._ping, self._storage = ping, storage
+        # Clear from one failed check until the next that succeeds. Nothing is admitted meanwhile.
+        self.answering = asyncio.Event()
+        self._answered_at = storage.clock()
+        self._outages: Outages = {}
+        self._shared: tuple[Outages, bool] | None = None
+        self._checks = Batcher(self._check_for_all, limit=1 << 30, spacing=0.1)
+
+    @property
+    def outages(self) -> list[tuple[int, int]]:
+        return [(start, end) for start, end in self._outages.items() if end is not None]
+
+    async def check(self) -> bool:
+        return await self._checks.submit(None)
+
+    async def share_outages(self) -> None:
+        """Reads at the start, and writes when an outage begins or ends."""
+        answering = self.answering.is_set()
+        if self._shared != (self._outages, answering):
+            with suppress(NoemataError):
+                ended = self._storage.clock() if answering else None
+                known = dict(self._outages)
+                merged = await merge_outages(self._storage.coordinator, known, ended)
+                if known == self._outages:
+                    self._outages, self._shared = merged, (dict(merged), answering)
+
+    async def _check_for_all(self, callers: list[None]) -> list[bool]:
+        answered = await self.attempt(self._ping(), PING_PATIENCE_SECONDS)
+        if answered:
+            self._answered_at = self._storage.clock()
+            if not self.answering.is_set():
+                self._outages = {start: end or self._answered_at for start, end in self._outages.items()}
+            self.answering.set()
+        else:
+            self._outages.setdefault(self._answered_at, None)
+            self.answering.clear()
+        return [answered] * len(callers)

@@ -1,182 +1,223 @@
-"""The loop: list the definitions, stay a member, and give each workflow that is placed here a steward."""
+"""The loops of a replica: list the definitions, stay a member, and keep its share of the workflows in groups."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Coroutine, Hashable
 from contextlib import suppress
 from typing import Any
 
 from noemata.coordination.coordinator import RECORD_PREFIX
-from noemata.coordination.liveness import RENEW_SECONDS
+from noemata.coordination.members import HEARTBEAT_SECONDS
 from noemata.coordination.shards import place
+from noemata.delivery import sender
 from noemata.scheduling.context import Context
 from noemata.scheduling.definitions import Listing
 from noemata.scheduling.dependencies import Dependency
-from noemata.scheduling.runner import Steward
+from noemata.scheduling.group import Group
+from noemata.scheduling.planning import plan_groups
+from noemata.scheduling.runner import Runner
 from noemata.state.refs import ref_of_key, split_scope
 from noemata.support.errors import NoemataError
+from noemata.support.tasks import first_of
 from noemata.support.times import SECOND
 
 # A store that is slow to list must not hold up workflows: past this, the tick goes on with the last listing.
 LISTING_SECONDS = 0.5
 PING_SECONDS = 2.0
-PING_PATIENCE_SECONDS = 5.0
-# Under the 30 seconds that most supervisors allow before they kill.
-DRAIN_SECONDS = 25.0
+FEED_SECONDS = 0.5
+# With what follows it, under the 30 seconds that most supervisors allow before they kill.
+DRAIN_SECONDS = 22.0
 STALLED_SECONDS = 60.0
 
 
-class Scheduler:
-    """`ping` raises while ClickHouse cannot be reached. `coordinator_name` labels the coordinator in metrics."""
+class Manager:
+    """`coordinator_name` labels the coordinator in metrics."""
 
-    def __init__(self, context: Context, ping: Callable[[], Awaitable[object]], coordinator_name: str) -> None:
+    def __init__(self, context: Context, coordinator_name: str) -> None:
         self._context = context
-        self._ping = ping
-        self._clickhouse = Dependency("clickhouse", context.observer)
-        self._coordinator = Dependency(coordinator_name, context.observer)
-        self._store = Dependency("file_store", context.observer)
-        self._stewards: dict[str, Steward] = {}
-        self._serving: set[asyncio.Task[None]] = set()
+        self.coordinator = Dependency(coordinator_name, context.observer)
+        self.store = Dependency("file_store", context.observer)
+        self.runners: dict[str, Runner] = {}
+        self._groups: dict[Hashable, tuple[Group, asyncio.Task[None]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
         # Workflows that have a record, which may be all that is left of them.
         self._recorded: set[str] = set()
         self._recorded_for: object = None
         self._assigned_for: object = None
-        self._rejoins = 0
         self.joined = False
         self._loop = asyncio.get_running_loop()
-        self._ticked_at = self._loop.time()
+        self._ticked_at: float | None = None
         self._fault: asyncio.Future[None] = self._loop.create_future()
 
     def alive(self) -> bool:
-        return self._loop.time() - self._ticked_at < STALLED_SECONDS
+        return self._ticked_at is None or self._loop.time() - self._ticked_at < STALLED_SECONDS
 
     async def run(self, stop: asyncio.Event) -> None:
         """Until told to stop, or until the schema is gone. Runs in progress are finished first."""
-        loops = [self._spawn(work) for work in (self._tick(), self._stay_member(), self._watch_clickhouse())]
-        stopped: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
+        context = self._context
         try:
-            await asyncio.wait([stopped, self._fault], return_when=asyncio.FIRST_COMPLETED)
-            if self._fault.done():
-                self._fault.result()
+            self._spawn(self._stay_member())
+            await first_of(stop.wait(), asyncio.shield(self._fault), self._work())
             await self._drain()
         finally:
-            self._context.stopping = True
-            tasks = [stopped, *loops, *self._serving, *self._context.triggered]
+            context.stopping = True
+            tasks = [*self._tasks, *context.running]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        await self._briefly(self._context.members.leave())
+        await self._briefly(
+            asyncio.gather(*(each.hand_over(final=True) for each in self._left()), return_exceptions=True)
+        )
+        await self._briefly(context.members.leave())
+
+    async def _work(self) -> None:
+        # No window may be judged before earlier outages are known.
+        await self._context.clickhouse.check()
+        await self._context.clickhouse.share_outages()
+        for work in (self._tick(), self._watch_clickhouse(), self._follow_changes()):
+            self._spawn(work)
+        await self._loop.create_future()
 
     async def _drain(self) -> None:
-        self._context.stopping = True
+        context = self._context
+        context.stopping = True
         self._assign()
         await self._briefly(self._renew())
-        if running := {*self._serving, *self._context.triggered}:
-            await asyncio.wait(running, timeout=DRAIN_SECONDS)
+        if context.running:
+            await asyncio.wait(context.running, timeout=DRAIN_SECONDS)
+        context.delivery.hurry()
+        self._wake_all()
+        if groups := [task for _, task in self._groups.values()]:
+            await asyncio.wait(groups, timeout=sender.FLUSH_SECONDS)
 
-    async def _briefly(self, courtesy: Awaitable[None]) -> None:
+    async def _briefly(self, courtesy: Awaitable[object]) -> None:
         """The others find out by themselves, only later."""
         with suppress(NoemataError, TimeoutError):
-            await asyncio.wait_for(courtesy, RENEW_SECONDS)
+            await asyncio.wait_for(courtesy, 1)
 
     async def _tick(self) -> None:
-        context, listing = self._context, None
-        try:
-            while True:
-                if listing is None or listing.done():
-                    listing = self._spawn(self._list())
-                await asyncio.wait([listing], timeout=LISTING_SECONDS)
-                self._ticked_at = self._loop.time()
-                context.observer.invalid_workflows(context.definitions.listing.invalid)
-                context.alarms.ring(context.storage.clock())
-                await asyncio.sleep((SECOND - context.storage.clock() % SECOND + 1) / SECOND)
-        finally:
-            if listing:
-                listing.cancel()
+        context, listing, last = self._context, None, 0
+        while True:
+            if listing is None or listing.done():
+                listing = self._spawn(self._list())
+            await asyncio.wait([listing], timeout=LISTING_SECONDS)
+            self._ticked_at, now = self._loop.time(), context.storage.clock()
+            context.observer.invalid_workflows(context.definitions.listing.invalid)
+            # When the clock is set back, runners are waiting for times that they got from the wrong one.
+            if now < last:
+                self._wake_all()
+            context.timers.ring(last := now)
+            await asyncio.sleep((SECOND - context.storage.clock() % SECOND + 1) / SECOND)
 
     async def _list(self) -> None:
-        await self._store.attempt(self._context.definitions.refresh())
+        await self.store.attempt(self._context.definitions.refresh())
         self._assign()
 
     async def _watch_clickhouse(self) -> None:
+        clickhouse = self._context.clickhouse
         while True:
-            await self._clickhouse.attempt(self._ping(), PING_PATIENCE_SECONDS)
             await asyncio.sleep(PING_SECONDS)
+            was_down = not clickhouse.answering.is_set()
+            if await clickhouse.check() and was_down:
+                self._wake_all()
+            await clickhouse.share_outages()
 
     async def _stay_member(self) -> None:
         while True:
-            next_round = self._loop.time() + RENEW_SECONDS
-            await self._coordinator.attempt(self._catch_up())
+            next_round = self._loop.time() + HEARTBEAT_SECONDS
+            await self.coordinator.attempt(self._renew())
             self._assign()
             await asyncio.sleep(next_round - self._loop.time())
 
     async def _renew(self) -> None:
-        context = self._context
+        context, rejoins = self._context, self._context.members.rejoins
         # With a stale listing it would not know of new workflows, so it takes no share while another member can.
-        context.reaches_clickhouse = self._clickhouse.up and self._store.up
-        await context.members.renew(reaches_clickhouse=context.reaches_clickhouse, leaving=context.stopping)
+        context.can_work = context.clickhouse.up and self.store.up
+        await context.members.renew(reaches_clickhouse=context.can_work, leaving=context.stopping)
         self.joined = True
+        if context.members.rejoins != rejoins:
+            self._recorded_for = None
+            for runner in self._left():
+                runner.distrust()
+
+    async def _follow_changes(self) -> None:
+        while True:
+            # The heartbeat reports on the coordinator, and finds a schema that is gone.
+            with suppress(NoemataError):
+                await self._catch_up()
+            self._assign()
+            await asyncio.sleep(FEED_SECONDS)
 
     async def _catch_up(self) -> None:
         context = self._context
-        await self._renew()
-        self._assign()
-        changed = await context.notices.fresh()
-        # After a rejoin, others have run our workflows while they took us for dead.
-        if changed is None or self._rejoins != context.members.rejoins:
-            self._rejoins, self._recorded_for = context.members.rejoins, None
-            changed = [*(changed or ()), *self._stewards]
-        for ref in changed:
-            if steward := self._stewards.get(ref):
-                steward.wake(record_changed=True)
-        self._note_records(changed)
+        changed = await context.changes.fresh()
+        if changed is None:
+            self._recorded_for, changed = None, list(self.runners)
+        for ref in self.runners.keys() & changed:
+            self.runners[ref].wake(record_changed=True, hurry=True)
+        self._note_records(self._recorded.union(changed) if changed else self._recorded)
         view = context.definitions.listing, context.members.takers
         if view != self._recorded_for:
-            self._note_records([ref_of_key(key) for key in await context.storage.coordinator.keys(RECORD_PREFIX)])
+            self._note_records(set(map(ref_of_key, await context.storage.coordinator.keys(RECORD_PREFIX))))
             self._recorded_for = view
 
-    def _note_records(self, refs: list[str]) -> None:
-        if not self._recorded.issuperset(refs):
-            self._recorded.update(refs)
+    def _note_records(self, refs: set[str]) -> None:
+        if refs is not self._recorded and refs - self._recorded - self._context.definitions.listing.workflows.keys():
             self._assigned_for = None
+        self._recorded = refs
 
     def _assign(self) -> None:
-        context = self._context
-        listing = context.definitions.listing
+        context, listing = self._context, self._context.definitions.listing
         view = listing, context.members.takers, context.stopping
         if view == self._assigned_for:
             return
         self._assigned_for = view
-        mine = set() if context.stopping else self._share(listing)
-        for ref, steward in self._stewards.items():
-            steward.assigned = ref in mine
-            steward.wake()
-        for ref in sorted(mine - self._stewards.keys()):
-            self._stewards[ref] = Steward(ref, context)
-            task = self._spawn(self._serve(ref))
-            self._serving.add(task)
-            task.add_done_callback(self._serving.discard)
+        self.runners = {runner.ref: runner for runner in self._left()}
+        context.assigned = set() if context.stopping else self._share(listing)
+        context.timed_out &= context.assigned
+        self.runners |= {ref: Runner(ref, context) for ref in sorted(context.assigned - self.runners.keys())}
+        mine = {ref: workflow for ref in context.assigned if (workflow := listing.runnable(ref))}
+        context.queue.several_sources = len({workflow.source for workflow in mine.values()}) > 1
+        scheduled = {ref for ref, workflow in mine.items() if workflow.schedule}
+        plans, old = plan_groups(self.runners, mine, share=context.config.shared_scans), self._groups
+        self._groups = {key: old.pop(key) for key in plans if key in old and not old[key][1].done()}
+        for group, _ in old.values():
+            group.runners = []
+            group.wake.set()
+        for key, plan in plans.items():
+            if key not in self._groups:
+                group = Group(context, self._spawn)
+                self._groups[key] = group, self._spawn(group.serve())
+            group = self._groups[key][0]
+            group.runners, notify = [self.runners[ref] for ref in plan.refs], group.wake.set
+            for runner in group.runners:
+                runner.notify, runner.offset = notify, plan.offset
+                # No run of its own will show that a replica which has since died committed for it.
+                runner.wake(record_changed=runner.ref in context.assigned and runner.ref not in scheduled)
 
     def _share(self, listing: Listing) -> set[str]:
         members = self._context.members
         scan_keys = {ref: workflow.scan_key for ref, workflow in listing.workflows.items() if workflow.enabled}
-        dormant = {ref: None for ref in {*self._recorded, *self._stewards} - scan_keys.keys() if listing.covers(ref)}
+        recorded = self._recorded.union(ref for ref, runner in self.runners.items() if runner.has_record or runner.busy)
+        known = {ref for ref in recorded if listing.covers(ref)} | listing.invalid.keys()
         # Placed apart, so that members who know of different dormant records still agree on the rest.
-        placed = place(scan_keys, members.takers) | place(dormant, members.takers)
+        placed = place(scan_keys, members.takers) | place(dict.fromkeys(known - scan_keys.keys()), members.takers)
         return {ref for ref, member in placed.items() if member == members.me or split_scope(ref)[1]}
 
-    async def _serve(self, ref: str) -> None:
-        try:
-            await self._stewards[ref].serve()
-        finally:
-            del self._stewards[ref]
-            self._recorded.add(ref)
+    def _left(self) -> list[Runner]:
+        return [runner for runner in self.runners.values() if not runner.gone]
+
+    def _wake_all(self) -> None:
+        for runner in self.runners.values():
+            runner.wake()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)
-        task.add_done_callback(self._note_fault)
+        self._tasks.add(task)
+        task.add_done_callback(self._note_end)
         return task
 
-    def _note_fault(self, task: asyncio.Task[None]) -> None:
+    def _note_end(self, task: asyncio.Task[None]) -> None:
         """A loop that died must take the process with it: a scheduler that only looks alive loses alerts."""
+        self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()) and not self._fault.done():
             self._fault.set_exception(error)

@@ -12,24 +12,29 @@ from typing import Literal
 from msgspec.structs import replace
 
 from noemata.alerts.events import Event
-from noemata.coordination.change_feed import Notices
+from noemata.coordination.change_feed import ChangeFeed
 from noemata.coordination.coordinator import CoordinationError
+from noemata.coordination.local import LocalCoordinator
+from noemata.coordination.members import ROSTER_KEY, decode_roster
 from noemata.evaluation.state import open_alerts
 from noemata.publishing.revisions import Revisions
 from noemata.scheduling.context import Context
 from noemata.scheduling.definitions import Definitions, Listing
 from noemata.scheduling.run import RunResult
+from noemata.scheduling.runner import OVERDUE_AFTER
 from noemata.scheduling.trigger import run_now
+from noemata.state.commit import CANNOT_COMMIT
+from noemata.state.lease import after_quiet_run
+from noemata.state.payloads import PayloadMissingError
+from noemata.state.record import NO_RECORD, Record, decode_record, salvage_record
 from noemata.state.refs import record_key, split_ref
-from noemata.state.store import NO_RECORD, Chain, Record, Storage, decode_record
+from noemata.state.store import StateStore, Storage
 from noemata.support.errors import NoemataError
 from noemata.support.jsonfile import did_you_mean
-from noemata.support.times import MINUTE, Millis, now
+from noemata.support.times import Millis, now
 from noemata.workspace.workflow import Workflow
 
 Health = Literal["ok", "waiting", "overdue", "failing", "invalid", "disabled"]
-# Longer than a handover, and than the lag of a busy scheduler.
-OVERDUE_AFTER = 2 * MINUTE
 _RESET_ATTEMPTS = 20
 
 
@@ -97,34 +102,42 @@ class Operations:
             values = [by_key.get(record_key(ref)) for ref in refs]
         else:
             values = await asyncio.gather(*map(self._value, refs))
-        return [_status(listing, ref, value) for ref, value in zip(refs, values, strict=True)]
+        return await self._statuses(listing, dict(zip(refs, values, strict=True)))
 
     async def status(self, ref: str) -> WorkflowStatus:
         listing = await self.listing()
         if ref not in listing.workflows and ref not in listing.invalid:
             raise UnknownWorkflowError(f"there is no workflow {ref}{did_you_mean(ref, listing.workflows)}")
-        return _status(listing, ref, await self._value(ref))
+        [status] = await self._statuses(listing, {ref: await self._value(ref)})
+        return status
 
     async def state(self, status: WorkflowStatus) -> bytes | None:
         """The committed state. None when it is empty, expired or reset."""
-        return None if status.record.reset else await Chain(status.ref, self._storage).state(status.record)
+        store = StateStore(status.ref, self._storage)
+        try:
+            return None if status.record.reset else await store.state(status.record)
+        except PayloadMissingError:
+            # A commit since then may have deleted it.
+            return await store.state(await store.record())
 
     async def open_alerts(self, status: WorkflowStatus) -> list[Event]:
         state = await self.state(status) if status.record.firing else None
         return open_alerts(state) if state else []
 
     async def reset(self, ref: str) -> None:
-        """Drop the state and keep the cursor. A run in progress loses its lease, and so cannot publish."""
+        """Mark the state for its owner to empty. A run in progress loses its lease, and so cannot commit."""
         status = await self.status(ref)
-        chain = Chain(status.ref, self._storage)
+        store, schedule = StateStore(status.ref, self._storage), status.workflow and status.workflow.schedule
         for _ in range(_RESET_ATTEMPTS):
-            record = await chain.record()
+            record = await store.record(salvage=True)
             if record is NO_RECORD:
-                return None
-            # Only the owner delivers, so open alerts are left for it to resolve.
-            dropped = replace(record, reset=True) if record.firing else chain.emptied(record)
-            if await chain.replace(record, replace(dropped, owner=None, token=None)):
-                return await self._tell_owner(ref)
+                return
+            # A corrupt record may have lost its cursor, and no occurrence may run twice.
+            cursor = record.cursor or (schedule.latest(self._storage.clock()) if schedule else None)
+            if await store.replace(record, replace(record.released(), reset=True, cursor=cursor)):
+                with suppress(CoordinationError):
+                    await ChangeFeed(self._storage.coordinator).post(ref)
+                return
         raise CoordinationError(f"could not change the record of {ref}; try again")
 
     async def trigger(self, ref: str, params: Mapping[str, str] | None = None) -> RunResult:
@@ -140,30 +153,30 @@ class Operations:
         # Wrong params are the caller's fault, and must not count as a failed run.
         workflow.plan_for(params)
 
-        async def run_and_tell() -> RunResult:
-            result = await run_now(context, workflow, listing.revision_of(workflow), params)
-            await self._tell_owner(ref)
-            return result
-
-        running = asyncio.create_task(run_and_tell())
-        context.triggered.add(running)
-        running.add_done_callback(context.triggered.discard)
+        running = asyncio.create_task(run_now(context, workflow, listing.revision_of(workflow), params))
+        context.running.add(running)
+        running.add_done_callback(context.running.discard)
         # A run must reach its end even if the request that asked for it goes away.
         return await asyncio.shield(running)
-
-    async def _tell_owner(self, ref: str) -> None:
-        with suppress(CoordinationError):
-            await Notices(self._storage.coordinator).post(ref)
 
     async def _value(self, ref: str) -> bytes | None:
         entry = await self._storage.coordinator.get(record_key(ref)) if split_ref(ref)[1] else None
         return entry.value if entry else None
 
+    async def _statuses(self, listing: Listing, values: Mapping[str, bytes | None]) -> list[WorkflowStatus]:
+        coordinator = self._storage.coordinator
+        full_disk = await coordinator.full_disk() if isinstance(coordinator, LocalCoordinator) else None
+        members = decode_roster(await coordinator.get(ROSTER_KEY))
 
-def _status(listing: Listing, ref: str, value: bytes | None) -> WorkflowStatus:
-    """One unreadable record must not hide the other workflows."""
-    try:
-        record = decode_record(record_key(ref), value)
-    except NoemataError as error:
-        record = replace(NO_RECORD, error=str(error))
-    return WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record)
+        def record_of(ref: str) -> Record:
+            """One unreadable record must not hide the other workflows."""
+            try:
+                record = decode_record(record_key(ref), values[ref])
+            except NoemataError as error:
+                return replace(salvage_record(values[ref] or b""), error=str(error))
+            record = after_quiet_run(record, members.get(record.owner or ""))
+            return replace(record, error=CANNOT_COMMIT + full_disk) if full_disk else record
+
+        return [
+            WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record_of(ref)) for ref in values
+        ]

@@ -1,22 +1,10 @@
-"""What the runtime needs from delivery and telemetry. No method blocks or raises."""
+"""What scheduling tells telemetry. No method blocks or raises."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Protocol
 
-from noemata.alerts.events import Event
 from noemata.support.times import Millis
 from noemata.telemetry.runs import RunRecord
-
-
-class Outbox(Protocol):
-    def emit(self, events: Sequence[Event]) -> None:
-        """Queue transitions. This comes before their state is published, which may then fail."""
-
-    def hold_open(self, ref: str, alerts: Sequence[Event]) -> None:
-        """Keep resending these, and only these, for the workflow: the `firing` events of its committed state."""
-
-    def release(self, ref: str) -> None:
-        """Stop resending without resolving, because the workflow is no longer ours."""
 
 
 class Observer(Protocol):

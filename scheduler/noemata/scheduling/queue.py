@@ -1,135 +1,55 @@
-"""Decides when a slice may start. Its budget starts then, so only what can get a worker slot soon is let in."""
+"""The one limit on queries: who gets the next free slot."""
 
 import asyncio
-import math
-from collections import deque
-from collections.abc import Hashable
+from collections import Counter, OrderedDict, deque
 
-from noemata.queries.sharing import MAX_VALUES
-
-# A query this long counts as a whole worker slot. Quicker ones count as a part, down to the lightest weight, so that
-# several wait just ahead of each slot and can share their storage calls.
-SLOT_SECONDS = 0.25
-LIGHTEST = 1 / 8
-COHORT_SIZE = 4 * MAX_VALUES
-# How long a cohort waits for a member that is slow to load its state.
-ALIGN_SECONDS = 1.0
+# In place of its own source, for a workflow whose last query ran out of time.
+TIMED_OUT = "\0timed out"
 
 
-class _Cohort:
-    """Slices that may share a query. They are let in together."""
-
-    def __init__(self, key: Hashable) -> None:
-        loop = asyncio.get_running_loop()
-        self.key = key
-        # What its members' queries took last time. A shared query's time is divided among them.
-        self.query_seconds = 0.0
-        self.present = 0
-        self.preparing = 0
-        self.let_in = False
-        self.taken = 0.0
-        self.started = asyncio.Event()
-        self.aligned = asyncio.Event()
-        self.loop = loop
-        self.timer: asyncio.TimerHandle | None = None
-
-    def weight(self, slots: int) -> float:
-        """At most a slot for each query that it may send. Whole steps keep the running total exact."""
-        wanted = min(slots, math.ceil(self.present / MAX_VALUES), self.query_seconds / SLOT_SECONDS)
-        return LIGHTEST * max(1, math.ceil(wanted / LIGHTEST))
-
-    def one_prepared(self) -> None:
-        self.preparing -= 1
-        if self.let_in and not self.preparing:
-            self.aligned.set()
-            if self.timer:
-                self.timer.cancel()
-
-
-class Turn:
-    """One slice's place. Leaving it frees the place, and may be repeated."""
-
-    def __init__(self, admission: "Admission", cohort: _Cohort) -> None:
-        self._admission = admission
-        self._cohort = cohort
-        self._preparing = True
-        self._present = True
-        cohort.present += 1
-        cohort.preparing += 1
-
-    async def wait(self) -> None:
-        await self._cohort.started.wait()
-
-    async def align(self) -> None:
-        """Returns for the whole cohort in one turn of the event loop, which is what lets their queries merge."""
-        cohort = self._cohort
-        self._prepared()
-        if cohort.preparing and cohort.timer is None:
-            cohort.timer = cohort.loop.call_later(ALIGN_SECONDS, cohort.aligned.set)
-        # The last to arrive would otherwise run a turn ahead of the rest.
-        await (asyncio.sleep(0) if cohort.aligned.is_set() else cohort.aligned.wait())
-
-    def leave(self) -> None:
-        self._prepared()
-        if self._present:
-            self._present = False
-            self._cohort.present -= 1
-            if not self._cohort.present:
-                self._admission.vacate(self._cohort)
-
-    def _prepared(self) -> None:
-        if self._preparing:
-            self._preparing = False
-            self._cohort.one_prepared()
-
-    def __enter__(self) -> "Turn":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.leave()
-
-
-class Admission:
-    """First come, first served. Each slice queues anew, so a long seeding or catch-up takes turns with the rest."""
+class Queue:
+    """Sources take turns, and the one that holds the fewest slots goes first."""
 
     def __init__(self, slots: int) -> None:
         self._slots = slots
-        self._taken = 0.0
-        self._queue: deque[_Cohort] = deque()
-        self._open: dict[Hashable, _Cohort] = {}
-        self._dispatch_planned = False
+        # With several sources, the last quarter of the slots is for those that hold none: the others may be stuck.
+        self.several_sources = False
+        self._held: Counter[str] = Counter()
+        self._waiting: OrderedDict[str, deque[asyncio.Future[None]]] = OrderedDict()
 
-    def queue(self, share_key: Hashable | None, last_query_seconds: float | None) -> Turn:
-        cohort = None if share_key is None else self._open.get(share_key)
-        if cohort is None or cohort.present >= COHORT_SIZE:
-            cohort = _Cohort(share_key)
-            self._queue.append(cohort)
-            if share_key is not None:
-                self._open[share_key] = cohort
-        cohort.query_seconds += SLOT_SECONDS if last_query_seconds is None else last_query_seconds
-        self._plan_dispatch()
-        return Turn(self, cohort)
+    async def take(self, source: str, *, first: bool = False) -> None:
+        """`give_back` must follow. `first` is for a run that has been admitted, so that few are under way at once."""
+        granted = asyncio.get_running_loop().create_future()
+        waiting = self._waiting.setdefault(source, deque())
+        (waiting.appendleft if first else waiting.append)(granted)
+        self._dispatch()
+        try:
+            await granted
+        except asyncio.CancelledError:
+            if not granted.cancelled():
+                self.give_back(source)
+            raise
 
-    def vacate(self, cohort: _Cohort) -> None:
-        self._taken -= cohort.taken
-        self._plan_dispatch()
-
-    def _plan_dispatch(self) -> None:
-        """Later in this turn of the loop, so that workflows which wake together find their cohort still open."""
-        if not self._dispatch_planned:
-            self._dispatch_planned = True
-            asyncio.get_running_loop().call_soon(self._dispatch)
+    def give_back(self, source: str) -> None:
+        self._held -= Counter([source])
+        self._dispatch()
 
     def _dispatch(self) -> None:
-        self._dispatch_planned = False
-        while self._queue and (
-            not self._queue[0].present or self._taken + self._queue[0].weight(self._slots) <= self._slots
-        ):
-            cohort = self._queue.popleft()
-            if self._open.get(cohort.key) is cohort:
-                del self._open[cohort.key]
-            if cohort.present:
-                cohort.taken = cohort.weight(self._slots)
-                self._taken += cohort.taken
-                cohort.let_in = True
-                cohort.started.set()
+        while self._held.total() < self._slots and (source := self._next_source()) is not None:
+            waiting = self._waiting.pop(source)
+            granted = waiting.popleft()
+            if waiting:
+                self._waiting[source] = waiting
+            if not granted.cancelled():
+                self._held[source] += 1
+                granted.set_result(None)
+
+    def _next_source(self) -> str | None:
+        # Few sources hold slots, so this search is short however many wait.
+        idle = next((source for source in self._waiting if not self._held[source]), None)
+        if idle is not None:
+            return idle
+        if self.several_sources and self._held.total() >= self._slots - max(1, self._slots // 4):
+            return None
+        allowed = (source for source in self._waiting if source != TIMED_OUT or self._held[source] < self._slots // 2)
+        return min(allowed, key=self._held.__getitem__, default=None)

@@ -1,24 +1,27 @@
-"""One admitted occurrence: load, evaluate, emit, publish, and again for each slice that it yields."""
+"""One occurrence of one workflow: load, admit, evaluate and commit, and again for each slice that it yields."""
 
 import asyncio
 import logging
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from noemata.alerts.events import Event
-from noemata.evaluation.evaluation import Evaluation, Slice
-from noemata.evaluation.state import open_alerts
+from noemata.clickhouse.database import UnreachableError
+from noemata.evaluation.evaluation import Circumstances, Evaluation, Slice
+from noemata.queries.ports import Usage
+from noemata.queries.sharing import SharedScans
 from noemata.scheduling.context import Context
-from noemata.scheduling.open_alerts import OpenAlerts
-from noemata.scheduling.queue import Turn
-from noemata.scheduling.starting_state import StartingState, starting_state
-from noemata.state.lease import Lease, LeaseLostError
+from noemata.scheduling.turn import Turn
+from noemata.state.commit import Transaction
+from noemata.state.lease import Lease
 from noemata.state.payloads import PayloadMissingError
-from noemata.state.store import Record
+from noemata.state.record import Record
+from noemata.state.store import StateStore
 from noemata.support.errors import NoemataError, SchemaOutdatedError, describe
-from noemata.support.times import SECOND, Millis, format_duration
+from noemata.support.times import MINUTE, SECOND, Millis, format_duration
 from noemata.telemetry.runs import Outcome, RunRecord, Trigger
 from noemata.workspace.plan import DetectorStep
 from noemata.workspace.workflow import Workflow
@@ -27,6 +30,10 @@ log = logging.getLogger(__name__)
 
 # The record must stay small. The run's own record has the whole message.
 ERROR_CHARACTERS = 300
+# A success goes unwritten only if the next admission is this near, since a crash would leave it unknown until then.
+QUIET_INTERVAL = 5 * MINUTE
+# A shorter gap in a workflow's runs is a hiccup, which a pending alert need not allow for.
+SHORT_GAP = MINUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,170 +61,152 @@ class BudgetError(NoemataError):
         super().__init__(f"the budget of {format_duration(round(seconds * SECOND))} ran out {when}")
 
 
-def share_key(context: Context, occurrence: Occurrence) -> Hashable | None:
-    scan_key = occurrence.workflow.scan_key
-    return (scan_key, occurrence.time_end) if scan_key and context.config.shared_scans else None
-
-
-def _rows_read(workflow: Workflow) -> list[str]:
-    """Changes with the borrowed view, which a workflow's own fields do not show."""
-    return [step.detector.scan.meaning() for step in workflow.plan.steps if isinstance(step, DetectorStep)]
-
-
 class Run:
-    def __init__(self, context: Context, occurrence: Occurrence, alerts: OpenAlerts) -> None:
-        self._context = context
-        self._occurrence = occurrence
-        self._alerts = alerts
-        self._budget = (occurrence.workflow.timeout or context.config.timeout) / SECOND
-        self._monotonic = asyncio.get_running_loop().time
-        self._evaluation: Evaluation | None = None
-        self._start: StartingState | None = None
-        self._events: list[Event] = []
-        self._begin_slice()
-        self._lag: float | None = (self._started_at - occurrence.at) / SECOND
+    """`seen` is the record as it was read, and `free` the same without its last lease."""
 
-    async def execute(self, lease: Lease, turn: Turn) -> RunResult:
-        """The budget has been running since this run was made, just before its admission."""
+    def __init__(self, context: Context, store: StateStore, workflow: Workflow, seen: Record, free: Record) -> None:
+        self._context, self._store, self.workflow, self._seen, self._free = context, store, workflow, seen, free
+        self._transaction = Transaction(store, context.delivery, seen, workflow.version)
+        self._budget = (workflow.timeout or context.config.timeout) / SECOND
+        self._monotonic = asyncio.get_running_loop().time
+        self._load_error: NoemataError | None = None
+        self._evaluation: Evaluation | None = None
+        self._events: list[Event] = []
+        self._lag: float | None = None
+
+    async def load(self) -> None:
+        """Before admission, whose write proves that this is still current. So a store that is down consumes nothing."""
         try:
-            record = await self._slice(lease, turn)
+            await self._transaction.load()
+        except UnreachableError:
+            raise
+        except NoemataError as error:
+            self._load_error = error
+
+    async def admit(self, occurrence: Occurrence, admission: int | None) -> Lease | None:
+        """The budget starts here."""
+        context, self._occurrence = self._context, occurrence
+        record = self._free.with_acknowledged(context.delivery.acknowledged(self._store.ref))
+        self._begin_slice()
+        if occurrence.trigger == "schedule" and (schedule := self.workflow.schedule):
+            self._lag = (self._started_at - occurrence.at) / SECOND
+            is_frequent = schedule.next_after(occurrence.at) - occurrence.at <= QUIET_INTERVAL
+            is_healthy = record.last_success and not record.error
+            quiet = (admission, self._started_at) if admission and is_frequent and is_healthy else None
+            record = replace(record, cursor=occurrence.at, admission=quiet)
+        return await context.leases.take(self._store, self._seen, record)
+
+    async def execute(self, lease: Lease, scans: SharedScans) -> RunResult:
+        context = self._context
+        try:
+            record = await self._slice(lease, scans)
             while record.outcome == "yielded":
-                with self._context.admission.queue(None, record.query_seconds) as turn:
-                    await turn.wait()
+                async with Turn(context, self.workflow.source, [self.workflow.ref]) as turn:
                     if self._superseded():
-                        await self._release(lease, None)
+                        with suppress(NoemataError):
+                            await lease.write(lease.record.released())
                         break
                     self._begin_slice()
-                    record = await self._slice(lease, turn)
+                    record = await self._slice(lease, SharedScans(context.queries, turn.send, context.kept_out, 1))
             return RunResult(record, self._events)
         finally:
-            self._context.leases.end(lease)
+            context.leases.end(lease)
 
-    def _begin_slice(self) -> None:
-        self._began = self._monotonic()
-        self._started_at = self._context.storage.clock()
-        self._lag = None
-        self._evaluated = False
-
-    def _superseded(self) -> bool:
-        """The next occurrence goes on from the committed progress, if that still fits the definition."""
-        workflow = self._occurrence.workflow
-        current = self._context.definitions.listing.runnable(workflow.ref)
-        return self._context.stopping or current != workflow or _rows_read(current) != _rows_read(workflow)
-
-    async def _slice(self, lease: Lease, turn: Turn) -> RunRecord:
-        result = None
+    async def _slice(self, lease: Lease, scans: SharedScans) -> RunRecord:
+        result, transaction, occurrence = None, self._transaction, self._occurrence
         try:
-            with turn:
-                start = self._start or await self._load(lease)
-                await turn.align()
-                result = await self._evaluate(start)
-            events = [*start.farewells, *result.events]
-            self._events += events
-            self._context.outbox.emit(events)
-            try:
-                await self._publish(lease, result)
-            except NoemataError:
-                self._alerts.unpublished(start.state_id, events)
-                raise
-            if result.done:
-                self._alerts.correct(start.state_id, events, self._occurrence.time_end)
-            self._remaining("during publication, which was completed")
+            result = await self._evaluate(lease, scans)
+            events = await transaction.commit(lease, result, occurrence.at, scheduled=occurrence.trigger == "schedule")
+            if events is not None:
+                self._events += events
+                if transaction.lost:
+                    self._context.observer.state_lost(self.workflow.ref, transaction.lost)
+                    transaction.lost = None
+                self._remaining("during its commit, which was completed")
         except SchemaOutdatedError:
             raise
         except Exception as error:
             if not isinstance(error, NoemataError):
-                log.exception("run.crashed", extra={"workflow": lease.chain.ref})
-            # Reported first, because releasing waits for a coordinator that may be down.
+                log.exception("run.crashed", extra={"workflow": self.workflow.ref})
+            # Reported first, because the record waits for a coordinator that may be down.
             record = self._report(lease, "failed", result, describe(error))
-            await self._release(lease, error)
+            await self._record_failure(lease, error)
             return record
         return self._report(lease, "succeeded" if result.done else "yielded", result, None)
 
-    async def _load(self, lease: Lease) -> StartingState:
-        record = await lease.chain.patient_record()
-        if not lease.holds(record):
-            raise LeaseLostError
-        start = await starting_state(lease, record, self._occurrence.workflow.version, self._alerts, self._context)
-        if state := start.state:
-            self._alerts.committed(start.state_id, lambda: open_alerts(state))
-        return start
-
-    async def _evaluate(self, start: StartingState) -> Slice:
-        self._start = start
-        remaining = self._remaining("before any step ran")
-        occurrence = self._occurrence
-        if self._evaluation is None:
-            self._evaluation = Evaluation(
-                occurrence.workflow, time_end=occurrence.time_end, state=start.state, params=occurrence.params
-            )
-        self._evaluated = True
+    async def _evaluate(self, lease: Lease, scans: SharedScans) -> Slice:
         try:
-            async with asyncio.timeout(remaining):
-                return await self._evaluation.advance(self._context.queries, state_id=start.state_id, timeout=remaining)
-        except TimeoutError:
-            raise BudgetError(self._budget, "while its steps ran") from None
+            evaluation = self._evaluation = self._evaluation or await self._begin(lease.record)
+            timeout = self._remaining("before any step ran")
+            try:
+                return await evaluation.advance(scans, state_id=self._transaction.state_id, timeout=timeout)
+            finally:
+                self._usage = evaluation.usage
+        finally:
+            scans.leave()
 
-    async def _publish(self, lease: Lease, result: Slice) -> None:
-        chain, storage = lease.chain, self._context.storage
-        pointer = await storage.payloads.write(chain.folder, result.state, storage.clock())
+    async def _begin(self, record: Record) -> Evaluation:
+        if self._load_error:
+            raise self._load_error
+        context, occurrence, schedule = self._context, self._occurrence, self.workflow.schedule
+        state, last_run = await self._transaction.begin(record, occurrence.time_end)
+        last_run = last_run or record.last_success
+        gap = occurrence.at - schedule.next_after(last_run) if schedule and last_run else 0
+        outages, labels = context.clickhouse.outages, context.config.delivery.external_labels
+        known = Circumstances(gap if gap > SHORT_GAP else 0, outages, labels)
+        return Evaluation(
+            self.workflow, time_end=occurrence.time_end, state=state, params=occurrence.params, circumstances=known
+        )
 
-        def published(record: Record) -> Record:
-            storage.payloads.superseded(chain.folder, record.payload)
-            version, firing = self._occurrence.workflow.version, len(result.open_alerts)
-            record = replace(chain.emptied(record), payload=pointer, version=version, firing=firing)
-            if not result.done:
-                return record
-            return replace(record, owner=None, token=None, error=None, last_success=storage.clock())
+    async def _record_failure(self, lease: Lease, error: Exception) -> None:
+        store, missing_since = self._store, lease.record.missing_since
+        if isinstance(error, PayloadMissingError):
+            missing_since = missing_since or store.storage.clock()
+        elif self._evaluation and not self._transaction.lost:
+            missing_since = None
+        failed = replace(lease.record.released(), missing_since=missing_since, error=describe(error)[:ERROR_CHARACTERS])
+        # The runner remembers a failure that cannot be written.
+        with suppress(NoemataError):
+            if lease.record.token is None:
+                # The commit gave the lease up. An overrun found after that still belongs in the record.
+                if (record := await store.patient_record()) == lease.record:
+                    await store.replace(record, failed)
+            elif not lease.refusal:
+                await lease.write(failed)
 
-        record = await lease.change(published)
-        self._start = StartingState(result.state, record.state_id)
-        self._alerts.committed(record.state_id, lambda: result.open_alerts)
+    def _begin_slice(self) -> None:
+        self._began, self._started_at = self._monotonic(), self._store.storage.clock()
+        self._lag = None
+        self._usage = Usage()
 
-    async def _release(self, lease: Lease, error: Exception | None) -> None:
-        chain = lease.chain
-
-        def released(record: Record) -> Record:
-            record = replace(record, owner=None, token=None)
-            if error is None:
-                return record
-            missing_since = None if self._start else record.missing_since
-            if isinstance(error, PayloadMissingError):
-                missing_since = record.missing_since or chain.storage.clock()
-            return replace(record, missing_since=missing_since, error=describe(error)[:ERROR_CHARACTERS])
-
-        try:
-            await lease.change(released)
-        except LeaseLostError:
-            # Publishing gave the lease up. An overrun found after that still belongs in the record.
-            record = await chain.patient_record()
-            if self._start and record.state_id == self._start.state_id and record.token is None:
-                await chain.replace(record, released(record))
+    def _superseded(self) -> bool:
+        """The next occurrence goes on from the committed progress, if that still fits the definition."""
+        current = self._context.definitions.listing.runnable(self.workflow.ref)
+        return self._context.stopping or current != self.workflow or _rows_read(current) != _rows_read(self.workflow)
 
     def _remaining(self, when: str) -> float:
-        remaining = self._began + self._budget - self._monotonic()
+        remaining = self._began + self._budget + self._usage.waited_seconds - self._monotonic()
         if remaining <= 0:
             raise BudgetError(self._budget, when)
         return remaining
 
     def _report(self, lease: Lease, outcome: Outcome, result: Slice | None, error: str | None) -> RunRecord:
-        occurrence = self._occurrence
-        usage = self._evaluation.usage if self._evaluation and self._evaluated else None
+        occurrence, usage = self._occurrence, self._usage
         record = RunRecord(
             run_id=lease.token,
-            workflow=occurrence.workflow.ref,
+            workflow=self.workflow.ref,
             revision=occurrence.revision,
             trigger=occurrence.trigger,
             occurrence=occurrence.at,
-            window_start=usage.window_start if usage else None,
+            window_start=usage.window_start,
             window_end=occurrence.time_end,
             started_at=self._started_at,
             duration_seconds=self._monotonic() - self._began,
-            lag_seconds=self._lag if occurrence.trigger == "schedule" else None,
+            lag_seconds=self._lag,
             outcome=outcome,
-            queries=usage.queries if usage else 0,
-            query_seconds=usage.query_seconds if usage else 0.0,
-            rows=usage.rows if usage else 0,
+            queries=usage.queries,
+            query_seconds=usage.query_seconds,
+            rows=usage.rows,
             events=len(self._events),
             firing=len(result.open_alerts) if result else 0,
             template_errors=tuple(result.template_errors) if result else (),
@@ -225,3 +214,8 @@ class Run:
         )
         self._context.observer.run_finished(record)
         return record
+
+
+def _rows_read(workflow: Workflow) -> list[str]:
+    """Changes with the borrowed view, which a workflow's own fields do not show."""
+    return [step.detector.scan.meaning() for step in workflow.plan.steps if isinstance(step, DetectorStep)]

@@ -1,32 +1,33 @@
-"""Looks after one workflow for as long as it is placed on this process: its occurrences and its open alerts."""
+"""One workflow that is placed on this replica: what it owes, and what has to be done between its runs."""
 
-import asyncio
 import logging
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
-from msgspec.structs import replace
-
+from noemata.clickhouse.database import UnreachableError
 from noemata.coordination.coordinator import CoordinationError
-from noemata.evaluation.state import open_alerts
+from noemata.queries.sharing import SharedScans
 from noemata.scheduling.context import Context
-from noemata.scheduling.open_alerts import OpenAlerts
-from noemata.scheduling.run import Occurrence, Run, share_key
-from noemata.scheduling.starting_state import farewells
-from noemata.state.store import NO_RECORD, Chain, Record
+from noemata.scheduling.run import Occurrence, Run
+from noemata.scheduling.upkeep import keep_up
+from noemata.state.commit import CANNOT_COMMIT
+from noemata.state.lease import Lease
+from noemata.state.record import NO_RECORD, Record
+from noemata.state.refs import split_ref
+from noemata.state.store import StateStore
 from noemata.support.errors import NoemataError, SchemaOutdatedError, describe
-from noemata.support.times import MINUTE, SECOND, Millis, format_time
+from noemata.support.times import HOUR, MINUTE, SECOND, Millis, format_time
 from noemata.workspace.schedule import Schedule
-from noemata.workspace.workflow import Workflow
 
 log = logging.getLogger(__name__)
 
-# Waking at the next tick is soon enough for a lease that another run holds.
-_NEXT_TICK = 0
 RETRY = 5 * SECOND
-# A notice can be lost and state can expire, so a workflow with open alerts never sleeps longer without a look.
+# A post to the change feed can be lost, so a workflow with open alerts never goes longer without a look.
 RECHECK = MINUTE
 # Far more than clocks that are kept in step ever differ by.
 CURSOR_LEAD = MINUTE
+# Longer than a handover, and than the lag of a busy scheduler.
+OVERDUE_AFTER = 2 * MINUTE
 
 
 def due_occurrences(
@@ -38,176 +39,228 @@ def due_occurrences(
     return schedule.due(cursor, now)
 
 
-class Steward:
+class Runner:
+    """It has no task. Its group calls it at `look_at`, and `notify` asks the group to do so at once."""
+
     def __init__(self, ref: str, context: Context) -> None:
-        self.assigned = True
-        self._context = context
-        self._chain = Chain(ref, context.storage)
-        self._alerts = OpenAlerts(ref, context.outbox, resends=True)
-        self._wake = asyncio.Event()
-        self._record_changed = False
-        self._recheck_at: Millis | None = None
-        self._announced = False
-        self._shown = NO_RECORD
-        self._last_query_seconds: float | None = None
-        self._last_complaint = ""
+        self.ref, self._context, self._store = ref, context, StateStore(ref, context.storage)
+        self.notify: Callable[[], None] = lambda: None
+        self.look_at: Millis = 0
+        # How long after an occurrence its group starts.
+        self.offset: Millis = 0
+        self.busy = self.gone = False
+        self.planned: Run | None = None
+        self.next_occurrence: Millis | None = None
+        self._record = NO_RECORD
+        # The cursor and the failure of a run, when the disk would not take them.
+        self._unwritten: tuple[Millis | None, str | None] = None, None
+        self._trouble: Exception | None = None
+        self._complaint: str | None = None
+        self._followed: object = None
+        self._read_at: Millis | None = None
+        self._announced = self._hurried = False
 
-    def wake(self, *, record_changed: bool = False) -> None:
-        self._record_changed |= record_changed
-        self._wake.set()
+    @property
+    def error(self) -> str | None:
+        return self._complaint or self._unwritten[1] or self._record.error
 
-    async def serve(self) -> None:
-        """Returns once the workflow is no longer assigned and its run, if any, has ended."""
+    @property
+    def has_record(self) -> bool:
+        return self._record is not NO_RECORD
+
+    def wake(self, *, record_changed: bool = False, hurry: bool = False) -> None:
+        self.look_at, self._read_at = 0, None if record_changed else self._read_at
+        self._hurried |= hurry
+        self.notify()
+
+    def distrust(self) -> None:
+        """Others have run the workflow while they took this replica for dead."""
+        self._release()
+        self.wake(record_changed=True)
+
+    async def prepare(self) -> None:
+        """Leaves a run in `planned` if an occurrence is due."""
+        self.planned = None
+        await self._safely(self._attend(plan=True) if self.ref in self._context.assigned else self.hand_over())
+
+    async def admit(self, run: Run, admission: int | None) -> Lease | None:
+        """The wait for a slot may have been long, and nothing is consumed until this succeeds."""
+        context, listing, lease = self._context, self._context.definitions.listing, None
+        due, skipped = self._due(run.workflow.schedule)
+        if due and self.ref in context.assigned and listing.runnable(self.ref) is run.workflow:
+            with self._noting_trouble():
+                lease = await run.admit(Occurrence(run.workflow, listing.revision_of(run.workflow), due[0]), admission)
+        if lease:
+            self._hurried = False
+            if skipped:
+                context.observer.occurrences_skipped(self.ref, skipped)
+        return lease
+
+    async def execute(self, run: Run, lease: Lease, scans: SharedScans) -> None:
+        failure = (await run.execute(lease, scans)).record.error or ""
+        unwritten = lease.refusal or (lease.record.token and failure.startswith(CANNOT_COMMIT))
+        self._unwritten = (lease.record.cursor, failure) if unwritten else (None, None)
+        if self.ref in self._context.assigned:
+            await self._safely(self._attend(plan=False))
+        else:
+            self.wake(record_changed=True)
+
+    async def hand_over(self, *, final: bool = False) -> None:
+        """Record what has been sent, and let go. A successor needs nothing else."""
+        context, store = self._context, self._store
+        self._announce(False)
+        if not final and await self._is_still_needed():
+            self._look(self._now() + SECOND)
+            return
         try:
-            while self.assigned or self._alerts.held:
-                self._wake.clear()
-                until = await self._attend_safely()
-                if self.assigned or self._alerts.held:
-                    await self._context.alarms.sleep(self._wake, until)
+            record = await store.record() if self.has_record else NO_RECORD
+            free = await context.leases.free(record) if record.owner in (None, context.members.me) else None
+            if free and (settled := self._acknowledged(free)) != record:
+                await store.replace(record, settled)
         finally:
-            self._alerts.release()
-            self._announce(False)
+            self._release()
+            self.gone = self.ref not in context.assigned
+        if record.firing or self._acknowledged(record).outbox:
+            # The successor may have read the record before our last commit, and have no reason to read it again.
+            await context.changes.post(self.ref)
 
-    async def _attend_safely(self) -> Millis | None:
+    async def _is_still_needed(self) -> bool:
+        context, store = self._context, self._store
+        if context.stopping and self.ref in context.leases.active.values():
+            self._read_at = None
+            return True
+        if context.stopping and self._read_at is None and split_ref(self.ref)[1]:
+            # There may be no successor to send what was committed last.
+            self._read_at = self._now()
+            store.forget()
+            self._record = await store.record()
+            await self._follow(self._record)
+        has_unsent = context.delivery.has_unsent(self.ref)
+        if context.stopping or context.can_work or not (store.alerts or has_unsent):
+            return context.stopping and has_unsent
+        # Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse.
+        store.forget()
+        record = await store.record()
+        return (record.cursor, record.state_id) == (self._record.cursor, self._record.state_id)
+
+    async def _safely(self, work: Awaitable[None]) -> None:
+        self.look_at, complaint = self._now() + HOUR, self._complaint
+        self._trouble = None
+        with self._noting_trouble():
+            await work
+        # An outage has its own alert, and says nothing about this workflow.
+        if not isinstance(self._trouble, CoordinationError | UnreachableError):
+            self._complaint = describe(self._trouble) if self._trouble else None
+        if self._complaint and self._complaint != complaint:
+            crash = None if isinstance(self._trouble, NoemataError) else self._trouble
+            log.error("workflow.stuck", extra={"workflow": self.ref, "error": self._complaint}, exc_info=crash)
+        if self._announced:
+            record, observer = self._record, self._context.observer
+            failing = self.error is not None
+            observer.state_loaded(self.ref, firing=record.firing, last_success=record.last_success, failing=failing)
+            observer.next_occurrence(self.ref, self.next_occurrence)
+
+    @contextmanager
+    def _noting_trouble(self, prefix: str = "") -> Iterator[None]:
         try:
-            return await (self._attend() if self.assigned else self._hand_over())
+            yield
         except SchemaOutdatedError:
             raise
         except Exception as error:
-            self._complain(error)
-            self._chain.forget()
-            if self._context.stopping:
-                self._alerts.release()
-            # A coordinator that is down has its own metric, and says nothing about this workflow.
-            if not isinstance(error, CoordinationError):
-                self._show(self._shown, failing=True)
-            return self._now() + RETRY
+            is_outage = isinstance(error, CoordinationError | UnreachableError)
+            self._trouble = NoemataError(prefix + describe(error)) if prefix and not is_outage else error
+            self._read_at = None
+            self._look(self._now() + (SECOND if isinstance(error, CoordinationError) else RETRY))
 
-    async def _hand_over(self) -> Millis:
-        context, chain = self._context, self._chain
-        self._announce(False)
-        if not (context.reaches_clickhouse or context.stopping):
-            # Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse.
-            chain.forget()
-            if (await chain.record()).state_id == self._alerts.state_id:
-                return _NEXT_TICK
-        self._alerts.release()
-        if not context.stopping:
-            # The successor may have read the record before our last run, and have no reason to read it again.
-            with suppress(NoemataError):
-                await context.notices.post(chain.ref)
-        return _NEXT_TICK
-
-    async def _attend(self) -> Millis | None:
-        """Do the one most pressing thing, and return when to look again."""
-        context, chain = self._context, self._chain
-        if self._record_changed or (self._recheck_at is not None and self._now() >= self._recheck_at):
-            self._record_changed = False
-            chain.forget()
-        self._recheck_at = None
-        self._announce(not context.definitions.listing.retired(chain.ref))
-        record = await chain.patient_record()
-        listing = context.definitions.listing
-        workflow = listing.runnable(chain.ref)
-        until = self._next_occurrence(workflow, record)
-        self._show(record, failing=record.error is not None)
-        if self._announced:
-            context.observer.next_occurrence(chain.ref, until)
-        if await context.leases.is_held(record):
-            await self._hold_alerts(record)
-            chain.forget()
-            return _NEXT_TICK
-        if record.reset or (record.firing and (listing.retired(chain.ref) or not chain.live_payload(record))):
-            await self._resolve_alerts(record)
-            return _NEXT_TICK
-        if workflow and (due := self._due(workflow, record)[0]):
-            await self._run(Occurrence(workflow, listing.revision_of(workflow), due[0]), record)
-            self._wake.set()
-            return None
-        held = await self._hold_alerts(record)
-        if until is not None and record.cursor is not None and record.cursor > self._now() + CURSOR_LEAD:
+    async def _attend(self, *, plan: bool) -> None:
+        context, store, now = self._context, self._store, self._now()
+        # A file that cannot be read has a runner only so that one replica alerts on it.
+        if not split_ref(self.ref)[1]:
+            return
+        if self._read_at is None or (self._record.firing and now - self._read_at >= RECHECK):
+            self._read_at = now
+            store.forget()
+        self._announce(self.ref in context.assigned and not context.definitions.listing.retired(self.ref))
+        record = await store.record()
+        free = await context.leases.free(record)
+        self._record, workflow = free or record, context.definitions.listing.runnable(self.ref)
+        self._plan_next(workflow.schedule if workflow else None, now)
+        # Neither of these may keep a run from paging, or from reporting what is wrong.
+        with self._noting_trouble():
+            await self._follow(record)
+        if free is None:
+            self._read_at = None
+            self._look(now + 1)
+            return
+        is_due = workflow and context.clickhouse.answering.is_set() and self._due(workflow.schedule)[0]
+        with self._noting_trouble(CANNOT_COMMIT):
+            # A run's admission carries the acknowledgements.
+            acknowledged = self._acknowledged(free)
+            if await keep_up(context, store, record, acknowledged):
+                self.wake()
+                return
+            if acknowledged != free and not is_due:
+                await store.replace(record, acknowledged)
+                self.wake()
+        if workflow and is_due and plan:
+            run = Run(context, store, workflow, record, free)
+            await run.load()
+            self.planned = run
+        if is_due:
+            self._look(0)
+        elif self.next_occurrence is not None and record.cursor is not None and record.cursor > now + CURSOR_LEAD:
             raise NoemataError(
                 f"its last occurrence, {format_time(record.cursor)}, lies in the future, so a scheduler's clock is or "
                 "was wrong; it runs again after that time, or at once under a new id"
             )
-        if held:
-            self._last_complaint = ""
-        if record.firing:
-            self._recheck_at = self._now() + (RECHECK if held else RETRY)
-        return min((at for at in (until, self._recheck_at) if at is not None), default=None)
 
-    async def _run(self, planned: Occurrence, record: Record) -> None:
-        context, workflow = self._context, planned.workflow
-        with context.admission.queue(share_key(context, planned), self._last_query_seconds) as turn:
-            await turn.wait()
-            # The wait may have been long, and nothing is consumed until the lease is taken.
-            listing = context.definitions.listing
-            due, skipped = self._due(workflow, record)
-            if not (self.assigned and due and listing.runnable(workflow.ref) is workflow):
-                return
-            run = Run(context, Occurrence(workflow, listing.revision_of(workflow), due[0]), self._alerts)
-            lease = await context.leases.take(self._chain, record, due[0])
-            if lease is None:
-                return
-            if skipped:
-                context.observer.occurrences_skipped(workflow.ref, skipped)
-            result = await run.execute(lease, turn)
-        self._last_query_seconds = result.record.query_seconds if result.record.outcome == "succeeded" else None
-        if result.record.outcome == "failed" and self._alerts.state_id is None:
-            await self._hold_alerts(await self._chain.patient_record())
+    def _plan_next(self, schedule: Schedule | None, now: Millis) -> None:
+        self.next_occurrence = None
+        if schedule:
+            cursor = self._cursor
+            self.next_occurrence = schedule.latest(now - self.offset) if cursor is None else schedule.next_after(cursor)
+            self._hurried &= self.next_occurrence <= now
+            start = self.next_occurrence + self.offset
+            self._look(start if start > now else now + RETRY)
+        if self._record.firing:
+            self._look(now + RECHECK)
 
-    async def _resolve_alerts(self, record: Record) -> None:
-        context, chain = self._context, self._chain
-        # Another replica may have run a workflow that seems removed, from a revision that is newer than ours.
-        seems_removed = not record.reset and chain.live_payload(record)
-        if seems_removed and not (await context.definitions.refresh()).retired(chain.ref):
-            return
-        context.outbox.emit(await farewells(chain, record, self._alerts))
-        # Clearing the lease fences a run whose owner only seemed dead.
-        emptied = replace(chain.emptied(record), owner=None, token=None)
-        if await chain.replace(record, emptied):
-            self._alerts.committed(emptied.state_id, tuple)
+    async def _follow(self, record: Record) -> None:
+        """Give delivery what is committed. When that cannot be read, it keeps what it has."""
+        store, version = self._store, (record.state_id, record.outbox)
+        if version != self._followed:
+            alerts, outbox = await store.open_alerts(record), await store.outbox(record)
+            self._context.delivery.follow(self.ref, alerts, outbox, record.acknowledged, self._on_progress)
+            self._followed = version
 
-    async def _hold_alerts(self, record: Record) -> bool:
-        """False when the state could not be read. The alerts held so far stay held."""
-        if record.state_id != self._alerts.state_id:
-            try:
-                state = await self._chain.state(record) if record.firing else None
-                self._alerts.committed(record.state_id, lambda: open_alerts(state) if state else ())
-            except NoemataError as error:
-                self._complain(error)
-                return False
-        return True
+    def _release(self) -> None:
+        self._context.delivery.release(self.ref)
+        self._followed = self._store.uncommitted = None
 
-    def _due(self, workflow: Workflow, record: Record) -> tuple[list[Millis], int]:
-        if workflow.schedule is None:
-            return [], 0
-        return due_occurrences(workflow.schedule, record.cursor, self._now(), self._context.storage.retention)
+    def _on_progress(self) -> None:
+        """Acknowledgements are written once a tick, unless the process is waiting for them to stop."""
+        self._look(0 if self._context.stopping else self._now() // SECOND * SECOND + SECOND)
+        self.notify()
 
-    def _next_occurrence(self, workflow: Workflow | None, record: Record) -> Millis | None:
-        if workflow is None or workflow.schedule is None:
-            return None
-        schedule = workflow.schedule
-        return schedule.latest(self._now()) if record.cursor is None else schedule.next_after(record.cursor)
+    def _acknowledged(self, record: Record) -> Record:
+        return record.with_acknowledged(self._context.delivery.acknowledged(self.ref)) if record.outbox else record
 
-    def _show(self, record: Record, *, failing: bool) -> None:
-        self._shown = record
-        if self._announced:
-            self._context.observer.state_loaded(
-                self._chain.ref, firing=record.firing, last_success=record.last_success, failing=failing
-            )
+    @property
+    def _cursor(self) -> Millis | None:
+        return max(filter(None, (self._record.cursor, self._unwritten[0])), default=None)
+
+    def _due(self, schedule: Schedule | None) -> tuple[list[Millis], int]:
+        now = self._now() - (0 if self._hurried else self.offset)
+        return due_occurrences(schedule, self._cursor, now, self._context.storage.retention) if schedule else ([], 0)
 
     def _announce(self, scheduled: bool) -> None:
         if scheduled != self._announced:
             self._announced = scheduled
             observer = self._context.observer
-            (observer.workflow_gained if scheduled else observer.workflow_lost)(self._chain.ref)
+            (observer.workflow_gained if scheduled else observer.workflow_lost)(self.ref)
 
-    def _complain(self, error: Exception) -> None:
-        if (message := describe(error)) != self._last_complaint:
-            self._last_complaint = message
-            details = {"workflow": self._chain.ref, "error": message}
-            log.error("workflow.stuck", extra=details, exc_info=not isinstance(error, NoemataError))
+    def _look(self, at: Millis) -> None:
+        self.look_at = min(self.look_at, at)
 
     def _now(self) -> Millis:
         return self._context.storage.clock()

@@ -1,22 +1,19 @@
-"""Wakes workflows on the scheduler's tick, after it has listed the definitions, and all that are due at once."""
+"""Wakes groups on the manager's tick, after it has listed the definitions."""
 
 import asyncio
 import heapq
 
-from noemata.support.times import Millis
+from noemata.support.times import SECOND, Millis
 
 
-class Alarms:
+class Timers:
     def __init__(self) -> None:
-        self._rung_at: Millis = 0
         self._times: list[Millis] = []
         self._sleepers: dict[Millis, dict[asyncio.Event, None]] = {}
 
-    async def sleep(self, wake: asyncio.Event, until: Millis | None) -> None:
+    async def sleep(self, wake: asyncio.Event, until: Millis) -> None:
         """Until the first tick at or after the time, or until someone else sets the event."""
-        if until is None:
-            await wake.wait()
-            return
+        until += -until % SECOND
         if until not in self._sleepers:
             self._sleepers[until] = {}
             heapq.heappush(self._times, until)
@@ -28,8 +25,6 @@ class Alarms:
             del sleepers[wake]
 
     def ring(self, now: Millis) -> None:
-        # When the clock is set back, a sleeper may be waiting for a time that it got from the wrong clock.
-        set_back, self._rung_at = now < self._rung_at, now
-        while self._times and (set_back or self._times[0] <= now):
+        while self._times and self._times[0] <= now:
             for wake in self._sleepers.pop(heapq.heappop(self._times)):
                 wake.set()

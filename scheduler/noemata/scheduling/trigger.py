@@ -2,12 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import suppress
 
+from noemata.coordination.coordinator import CoordinationError
+from noemata.queries.sharing import SharedScans
 from noemata.scheduling.context import Context
-from noemata.scheduling.open_alerts import OpenAlerts
 from noemata.scheduling.run import Occurrence, Run, RunResult
 from noemata.scheduling.runner import due_occurrences
-from noemata.state.store import Chain
+from noemata.scheduling.turn import Turn
+from noemata.state.store import StateStore
 from noemata.support.errors import NoemataError
 from noemata.workspace.workflow import Workflow
 
@@ -22,19 +25,36 @@ class BusyError(NoemataError):
 async def run_now(
     context: Context, workflow: Workflow, revision: str | None, params: Mapping[str, str] | None
 ) -> RunResult:
-    storage, monotonic = context.storage, asyncio.get_running_loop().time
-    chain, deadline = Chain(workflow.ref, storage), monotonic() + WAIT_SECONDS
-    alerts = OpenAlerts(workflow.ref, context.outbox, resends=False)
+    storage, monotonic, ref = context.storage, asyncio.get_running_loop().time, workflow.ref
+    store, deadline, hurried = StateStore(ref, storage), monotonic() + WAIT_SECONDS, False
     while monotonic() < deadline and not context.stopping:
-        with context.admission.queue(None, None) as turn:
-            await turn.wait()
-            chain.forget()
-            record, now = await chain.record(), storage.clock()
+        async with Turn(context, workflow.source, [ref]) as turn:
+            store.forget()
+            record, now = await store.record(), storage.clock()
+            free = await context.leases.free(record)
             # Occurrences that are owed go first, or they would fold older windows into newer state.
             owed = workflow.schedule and due_occurrences(workflow.schedule, record.cursor, now, storage.retention)[0]
-            if not (owed or await context.leases.is_held(record)):
-                run = Run(context, Occurrence(workflow, revision, now, "manual", params), alerts)
-                if lease := await context.leases.take(chain, record, record.cursor):
-                    return await run.execute(lease, turn)
+            if free and not owed:
+                run = Run(context, store, workflow, record, free)
+                await run.load()
+                if lease := await run.admit(Occurrence(workflow, revision, now, "manual", params), None):
+                    # The owner then watches the record until the run ends, and sends its events even if we die.
+                    await _tell_owner(context, ref)
+                    return await run.execute(lease, SharedScans(context.queries, turn.send, context.kept_out, 1))
+        if owed and not hurried:
+            hurried = True
+            await _tell_owner(context, ref)
         await asyncio.sleep(_POLL_SECONDS)
-    raise BusyError(f"{workflow.ref} is running or catching up; try again shortly")
+    raise BusyError(f"{ref} is running or catching up; try again shortly")
+
+
+async def _tell_owner(context: Context, ref: str) -> None:
+    while True:
+        # A disk that refuses this refuses the commit too.
+        with suppress(NoemataError):
+            try:
+                await context.changes.post(ref)
+            except CoordinationError:
+                await asyncio.sleep(_POLL_SECONDS)
+                continue
+        return

@@ -13,7 +13,7 @@ from noemata.support import times
 from noemata.support.errors import SchemaRefusedError
 
 # Raise it with any change to a stored format: tables, records, payloads or revisions.
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 RECORD_PATH = ".shared/schema/file_store.json"
 
 

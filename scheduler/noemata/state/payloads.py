@@ -1,13 +1,15 @@
 """State payloads: immutable files that concurrent runs read and write together."""
 
 import asyncio
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
 from noemata.clickhouse.database import UnreachableError
-from noemata.store.cached import CachedStore
 from noemata.store.files import File, FileId, FileStore, content_hash
-from noemata.support.batching import Batcher
+from noemata.support.batching import Batcher, halving
 from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
 
@@ -18,6 +20,10 @@ READ_SPACING_SECONDS = 0.05
 READ_COUNT = 1000
 # A replica fetches a small part within moments of its quorum, so a short wait saves most runs that meet a lagging one.
 LAG_RETRY_SECONDS = (0.2, 0.8)
+# A payload without it is from format 1, and is not compressed.
+PACKED = b"noemata-zlib 1\n"
+# Less takes less time than a thread's turn would cost.
+LARGE_BYTES = 64 << 10
 
 
 class Pointer(msgspec.Struct, frozen=True):
@@ -32,6 +38,18 @@ class PayloadMissingError(NoemataError):
     """The store answered, and does not have the payload."""
 
 
+async def unpacked(content: bytes | None) -> bytes | None:
+    if content is None or not content.startswith(PACKED):
+        return content
+    body = memoryview(content)[len(PACKED) :]
+    return zlib.decompress(body) if len(body) < LARGE_BYTES else await asyncio.to_thread(zlib.decompress, body)
+
+
+async def packed(content: bytes) -> bytes:
+    small = len(content) < LARGE_BYTES
+    return PACKED + (zlib.compress(content, 1) if small else await asyncio.to_thread(zlib.compress, content, 1))
+
+
 class Payloads:
     def __init__(self, store: FileStore, *, replicated: bool = False) -> None:
         self._store = store
@@ -42,6 +60,7 @@ class Payloads:
         )
 
     async def read(self, folder: str, pointer: Pointer) -> bytes:
+        """As it is stored, so that it stays small until it is `unpacked`."""
         wanted = pointer.file(folder), pointer.written_at
         content = await self._reads.submit(wanted)
         for pause in self._lag_retries:
@@ -53,13 +72,15 @@ class Payloads:
         return content
 
     async def write(self, folder: str, content: bytes, at: Millis) -> Pointer:
+        content = await packed(content)
         pointer = Pointer(content_hash(content), at)
         await self._writes.submit(File(pointer.file(folder).path, content, at))
         return pointer
 
-    def superseded(self, folder: str, pointer: Pointer | None) -> None:
-        if pointer and isinstance(self._store, CachedStore):
-            self._store.forget(pointer.file(folder))
+    async def discard(self, folder: str, pointer: Pointer) -> None:
+        """No record points to it any more. If this fails, it expires."""
+        with suppress(NoemataError):
+            await self._store.discard(pointer.file(folder))
 
     async def _read_all(self, wanted: list[tuple[FileId, Millis]]) -> list[bytes | None]:
         # Storage is asked first, so that a cached content cannot hide that its file is gone.
@@ -70,19 +91,21 @@ class Payloads:
         return [contents.get(file) for file, _ in wanted]
 
     async def _write_all(self, files: list[File]) -> list[Exception | None]:
-        """Halves a refused batch, so that a payload which the store will not take fails alone."""
-        try:
-            await self._store.write(files)
-        except UnreachableError as error:
-            return [error] * len(files)
-        except NoemataError as error:
-            if len(files) == 1 or not await self._takes_writes(files):
-                return [error] * len(files)
-            half = len(files) // 2
-            return await self._write_all(files[:half]) + await self._write_all(files[half:])
-        return [None] * len(files)
+        errors: dict[str, Exception] = {}
 
-    async def _takes_writes(self, files: list[File]) -> bool:
+        async def attempt(part: Sequence[File]) -> bool:
+            try:
+                await self._store.write(part)
+            except NoemataError as error:
+                if len(part) > 1 and not isinstance(error, UnreachableError) and await self._takes_writes(part):
+                    return False
+                errors.update(dict.fromkeys((file.path for file in part), error))
+            return True
+
+        await halving(files, attempt)
+        return [errors.get(file.path) for file in files]
+
+    async def _takes_writes(self, files: Sequence[File]) -> bool:
         """Tells a bad payload from a store that refuses all, which halving would only flood with INSERTs."""
         for file in (files[0], files[-1]):
             try:

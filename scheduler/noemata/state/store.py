@@ -1,55 +1,25 @@
-"""A workflow's one record, which changes only by compare-and-set, and the payload that it points to."""
+"""Reads and writes one workflow's record, and the payloads that it points to."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
+from noemata.alerts.events import Event
 from noemata.coordination.coordinator import CoordinationError, Coordinator, Entry
-from noemata.state.payloads import Payloads, Pointer
+from noemata.evaluation.state import UnknownStateFormatError, decode_part, open_alerts
+from noemata.state.payloads import PayloadMissingError, Payloads, Pointer, unpacked
+from noemata.state.record import CorruptRecordError, Record, decode_record, salvage_record
 from noemata.state.refs import record_key, state_folder
-from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
 
-FORMAT = 1
 RETRY_SECONDS = 0.5
 
-
-class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    format: int
-    # The last attempted occurrence. It never goes back.
-    cursor: Millis | None = None
-    # The definition's `version` when the payload was written.
-    version: int = 1
-    payload: Pointer | None = None
-    # Names the committed state, empty state too. Event ids derive from it.
-    state_id: str = msgspec.field(default="", name="nonce")
-    # The lease: which member runs the workflow now, and which of its runs.
-    owner: str | None = None
-    token: str | None = None
-    # The payload is kept only until its open alerts are resolved.
-    reset: bool = False
-    # When a read that succeeded first found the payload missing.
-    missing_since: Millis | None = None
-    # Lets a replica that gains the workflow, and a status page, know its health without the payload.
-    firing: int = 0
-    last_success: Millis | None = None
-    error: str | None = None
-
-
-NO_RECORD = Record(format=FORMAT)
-_DECODER = msgspec.json.Decoder(Record)
-
-
-def decode_record(key: str, value: bytes | None) -> Record:
-    try:
-        record = NO_RECORD if value is None else _DECODER.decode(value)
-    except msgspec.DecodeError as error:
-        raise NoemataError(f"the record {key} is corrupt ({error}); delete it to start anew") from None
-    if record.format != FORMAT:
-        raise NoemataError(f"the record {key} has format {record.format}, which only a newer Noemata reads")
-    return record
+# Events with their numbers, oldest first.
+Outbox = Sequence[tuple[int, Event]]
+_OUTBOX = msgspec.json.Decoder(list[tuple[int, Event]])
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,26 +32,51 @@ class Storage:
     unique: Callable[[], str]
 
 
-class Chain:
-    """Remembers the record that it last read or wrote. A change to a stale one fails, so that is safe."""
+@dataclass(frozen=True, slots=True)
+class Uncommitted:
+    """What runs have found since the committed state `follows`, while commits failed or could wait."""
 
-    __slots__ = ("_entry", "_key", "_record", "folder", "ref", "storage")
+    follows: str
+    version: int
+    state: bytes
+    state_id: str
+    at: Millis
+    events: Sequence[Event] = ()
+    failed: bool = False
+
+
+class StateStore:
+    """Remembers what it last read or wrote. A change to a stale record fails, so that is safe."""
+
+    __slots__ = ("_alerts_of", "_entry", "_outbox", "_outbox_of", "_record", "alerts", "ref", "storage", "uncommitted")
 
     def __init__(self, ref: str, storage: Storage) -> None:
-        self.ref = ref
-        self.storage = storage
-        self.folder = state_folder(ref)
-        self._key = record_key(ref)
+        self.ref, self.storage = ref, storage
         self._entry: Entry | None = None
         self._record: Record | None = None
+        # The last open alerts that could be read. They can still be resolved when their payload is lost.
+        self.alerts: Sequence[Event] = ()
+        self._alerts_of: str | None = None
+        self._outbox: Outbox = ()
+        self._outbox_of: Pointer | None = None
+        self.uncommitted: Uncommitted | None = None
 
     def forget(self) -> None:
         self._record = None
 
-    async def record(self) -> Record:
+    def remember(self, record: Record, alerts: Sequence[Event], outbox: Outbox) -> None:
+        self.alerts, self._alerts_of, self._outbox, self._outbox_of = alerts, record.state_id, outbox, record.outbox
+
+    async def record(self, *, salvage: bool = False) -> Record:
         if self._record is None:
-            entry = await self.storage.coordinator.get(self._key)
-            self._record, self._entry = decode_record(self._key, entry.value if entry else None), entry
+            key = record_key(self.ref)
+            entry = self._entry = await self.storage.coordinator.get(key)
+            try:
+                self._record = decode_record(key, entry.value if entry else None)
+            except CorruptRecordError:
+                if not (salvage and entry):
+                    raise
+                self._record = salvage_record(entry.value)
         return self._record
 
     async def patient_record(self) -> Record:
@@ -98,24 +93,59 @@ class Chain:
             return False
         self._record = None
         try:
-            entry = await self.storage.coordinator.swap(self._key, self._entry, msgspec.json.encode(changed))
+            entry = await self.storage.coordinator.swap(record_key(self.ref), self._entry, msgspec.json.encode(changed))
         except CoordinationError:
             await asyncio.sleep(RETRY_SECONDS)
             return False
-        if entry is not None:
-            self._record, self._entry = changed, entry
-        return entry is not None
+        if entry is None:
+            return False
+        self._record, self._entry = changed, entry
+        for old in (seen.payload, seen.outbox):
+            if old and old not in (changed.payload, changed.outbox):
+                await self.storage.payloads.discard(state_folder(self.ref), old)
+        return True
 
-    def live_payload(self, record: Record) -> Pointer | None:
-        """Rows past their TTL stay readable until a merge, so expiry is decided here."""
-        pointer = record.payload
-        return pointer if pointer and self.storage.clock() - pointer.written_at < self.storage.retention else None
+    async def delete(self) -> None:
+        """Unless the record has changed since it was read."""
+        self._record = None
+        if self._entry:
+            await self.storage.coordinator.delete(record_key(self.ref), self._entry)
+
+    def age_of(self, pointer: Pointer) -> Millis:
+        return self.storage.clock() - pointer.written_at
+
+    async def read(self, pointer: Pointer | None) -> bytes | None:
+        """Still compressed. None when there is none, or when it is gone because it has expired."""
+        try:
+            return await self.storage.payloads.read(state_folder(self.ref), pointer) if pointer else None
+        except PayloadMissingError:
+            if pointer and self.age_of(pointer) < self.storage.retention:
+                raise
+            return None
+
+    async def write(self, content: bytes | None) -> Pointer | None:
+        storage = self.storage
+        return await storage.payloads.write(state_folder(self.ref), content, storage.clock()) if content else None
 
     async def state(self, record: Record) -> bytes | None:
-        pointer = self.live_payload(record)
-        return None if pointer is None else await self.storage.payloads.read(self.folder, pointer)
+        return await unpacked(await self.read(record.payload))
 
-    def emptied(self, record: Record) -> Record:
-        return msgspec.structs.replace(
-            record, payload=None, state_id=self.storage.unique(), reset=False, missing_since=None, firing=0
-        )
+    async def open_alerts(self, record: Record) -> Sequence[Event]:
+        if record.state_id != self._alerts_of:
+            state = await self.state(record) if record.firing or record.reset else None
+            # A reset that has lost sight of its payload leaves the alerts that are remembered, to be resolved.
+            self.alerts = open_alerts(state) if state else self.alerts if record.reset else ()
+            self._alerts_of = record.state_id
+        return self.alerts
+
+    async def alerts_to_resolve(self, record: Record) -> Sequence[Event]:
+        """State that is being dropped must not block that by being unreadable."""
+        with suppress(PayloadMissingError, UnknownStateFormatError):
+            await self.open_alerts(record)
+        return self.alerts
+
+    async def outbox(self, record: Record) -> Outbox:
+        if record.outbox != self._outbox_of:
+            content = await unpacked(await self.read(record.outbox))
+            self._outbox, self._outbox_of = decode_part(_OUTBOX, memoryview(content)) if content else (), record.outbox
+        return self._outbox

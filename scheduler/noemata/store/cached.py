@@ -47,9 +47,10 @@ class CachedStore:
     async def expire(self, state_written_before: Millis) -> None:
         await self._store.expire(state_written_before)
 
-    def forget(self, file: FileId) -> None:
+    async def discard(self, file: FileId) -> None:
         """The budget counts only contents, so tiny superseded payloads would pile up in their keys."""
         self._contents.pop(file, None)
+        await self._store.discard(file)
 
     def _remember(self, file: FileId, content: bytes) -> None:
         if len(content) <= FILE_LIMIT:

@@ -52,6 +52,9 @@ class FileStore(Protocol):
     async def search(self, text: str, among: Sequence[FileId]) -> list[FileId]:
         """Those that hold the text, in any case. State is never searched."""
 
+    async def discard(self, file: FileId) -> None:
+        """A state payload is no longer needed. A store that cannot delete leaves it to expire."""
+
     async def expire(self, state_written_before: Millis) -> None:
         """Delete old state payloads, unless the store does that by itself."""
 

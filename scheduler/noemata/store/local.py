@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -50,11 +51,15 @@ class LocalStore:
         contents = await self.read([file for file in among if area_of(file.path) is Area.DEFAULT])
         return sorted(file for file, data in contents.items() if text.lower() in data.decode(errors="replace").lower())
 
+    async def discard(self, file: FileId) -> None:
+        await self._on_disk(lambda: (self._root / file.path).unlink(missing_ok=True))
+
     async def expire(self, state_written_before: Millis) -> None:
         def sweep() -> None:
             for path in self._root.glob(f"@frames/{STATE_GLOB}"):
-                if path.stat().st_mtime * SECOND < state_written_before:
-                    path.unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    if path.stat().st_mtime * SECOND < state_written_before:
+                        path.unlink()
 
         await self._on_disk(sweep)
 

@@ -101,6 +101,9 @@ class RemoteStore:
             )
         return sorted(found)
 
+    async def discard(self, file: FileId) -> None:
+        """The server's identity may only INSERT."""
+
     async def expire(self, state_written_before: Millis) -> None:
         """The tables' TTL does this."""
 

@@ -74,3 +74,10 @@ class Batcher(Generic[Item, Result]):
                 future.set_exception(result)
             else:
                 future.set_result(result)
+
+
+async def halving(items: Sequence[Item], attempt: Callable[[Sequence[Item]], Awaitable[bool]]) -> None:
+    """Attempt the items, and each half of them if that gives False, until the one at fault stands alone."""
+    if items and not await attempt(items) and len(items) > 1:
+        await halving(items[: len(items) // 2], attempt)
+        await halving(items[len(items) // 2 :], attempt)

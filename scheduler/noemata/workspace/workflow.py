@@ -36,6 +36,11 @@ class Workflow:
     plan: Plan = field(compare=False, repr=False)
     replan: Callable[[Mapping[str, str]], Plan] | None = field(compare=False, repr=False)
 
+    @property
+    def source(self) -> str:
+        """What it reads first. Raw SQL names no table, so its file stands for one."""
+        return next((step.view.source.text for step in self.plan.steps if step.view), self.ref.partition("#")[0])
+
     def plan_for(self, params: Mapping[str, str] | None) -> Plan:
         params = params or {}
         for name in sorted(params.keys() - self.params.keys()):

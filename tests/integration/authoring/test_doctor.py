@@ -7,7 +7,8 @@ import pytest
 
 from noemata.app.backends import open_backends
 from noemata.coordination import keeper_link
-from noemata.state.store import FORMAT, Chain, Record
+from noemata.state.record import FORMAT, Record
+from noemata.state.store import StateStore
 from noemata.support import times
 from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, check, ref
@@ -81,8 +82,8 @@ def test_missing_and_silent_tables_and_a_stopped_scheduler(workspace, config, cl
 
     async def last_ran_an_hour_ago():
         async with open_backends(workspace.config) as backends:
-            chain, then = Chain(ref("w"), backends.storage(backends.store)), times.now() - times.HOUR
-            assert await chain.replace(await chain.record(), Record(format=FORMAT, cursor=then, last_success=then))
+            store, then = StateStore(ref("w"), backends.storage(backends.store)), times.now() - times.HOUR
+            assert await store.replace(await store.record(), Record(format=FORMAT, cursor=then, last_success=then))
 
     asyncio.run(last_ran_an_hour_ago())
     found = dict(faults(workspace, config))

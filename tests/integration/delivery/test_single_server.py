@@ -9,7 +9,8 @@ from noemata.app.backends import open_backends
 from noemata.clickhouse.connect import data_database
 from noemata.queries.runner import QueryRunner
 from noemata.server.app import serving
-from noemata.state.store import Chain, Record
+from noemata.state.record import FORMAT, Record
+from noemata.state.store import StateStore
 from noemata.support import times
 from noemata.telemetry.metrics import Metrics
 from noemata.workspace.draft import is_local, read_draft
@@ -98,8 +99,8 @@ async def test_invalid_overdue_and_unscheduled_are_each_explained(workspace, cli
     workspace.write({"@frames/bad.workflows.json": b"{", "@frames/odd.workflows.json": {"x": {"schedule": False}}})
     async with served(workspace, clickhouse=clickhouse.config()) as (client, _, storage):
         for ref, age in ((ERRORS, times.HOUR), (LATENCY, -times.HOUR)):
-            chain = Chain(ref, storage)
-            await chain.replace(await chain.record(), Record(format=1, cursor=times.now() - age, last_success=1))
+            store = StateStore(ref, storage)
+            await store.replace(await store.record(), Record(format=FORMAT, cursor=times.now() - age, last_success=1))
         page = await (await client.post("/login", data=ALICE)).text()
         workflows = await listed(client)
         invalid = ["@frames/bad.workflows.json", "@frames/odd.workflows.json#x"]

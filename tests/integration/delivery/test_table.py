@@ -31,7 +31,7 @@ async def test_events_wait_for_their_table_and_follow_its_layout(clickhouse, dat
     async with delivering({"type": "clickhouse", "table": f"{database}.alert logs"}, database=server) as delivery:
         for count, (name, layout) in enumerate(LAYOUTS.items(), 1):
             clickhouse.sql("DROP TABLE IF EXISTS `alert logs` SYNC", database)
-            delivery.emit([event])
+            delivery.commit([event])
             await eventually(lambda: not delivery.metrics.delivery_stats("clickhouse").up, "a failed attempt")
             clickhouse.sql(f"CREATE TABLE `alert logs` {layout}", database)
             await eventually(lambda count=count: delivery.count("clickhouse", "delivered") == count, "the insert")
@@ -45,7 +45,7 @@ async def test_events_wait_for_their_table_and_follow_its_layout(clickhouse, dat
 async def test_a_table_in_another_layout_is_named_as_the_cause(clickhouse, database, server, caplog):
     clickhouse.sql("CREATE TABLE other (Timestamp DateTime, Body String) ORDER BY Timestamp", database)
     async with delivering({"type": "clickhouse", "table": "other"}, database=server, retry_for="1ms") as delivery:
-        delivery.emit([firing()])
+        delivery.commit([firing()])
         await eventually(lambda: delivery.count("clickhouse", "failed") == 1, "the failure")
     assert "not in the otel_logs layout: it has no LogAttributes" in caplog.records[-1].error
 
@@ -55,7 +55,7 @@ async def test_embedded_clickhouse_takes_events_too(tmp_path):
     try:
         await embedded.query(f"CREATE TABLE logs {LAYOUTS['older']}")
         async with delivering({"type": "clickhouse", "table": "logs"}, database=embedded) as delivery:
-            delivery.emit([firing(summary="7% fail")])
+            delivery.commit([firing(summary="7% fail")])
             await eventually(lambda: delivery.count("clickhouse", "delivered"), "the insert")
         assert await embedded.query("SELECT Body FROM logs") == b"7% fail\n"
     finally:

@@ -8,6 +8,7 @@ import pytest
 from noemata.clickhouse.database import UnreachableError
 from noemata.evaluation.backtest import evaluate
 from noemata.queries import prefetch, sharing
+from noemata.queries.sharing import SharedScans
 from tests.harness.workflows import FRAME, WORKFLOWS, at, brief, catalog_of, definition, frame, threshold, workflow_of
 
 THROWS = "max(intDiv(10, toInt64(Value)))"
@@ -42,11 +43,26 @@ def many(steps, view=None, **fields):
     return list(catalog.workflows.values())
 
 
-async def tick(lab, workflows, minute=1, runner=None, before=None):
-    states = [each.state for each in before] if before else [None] * len(workflows)
+def together(lab, workflows, minute, states, timeout=120):
+    """A task for each, as a group starts them."""
+    scans = SharedScans(lab.runner.executor, lambda callers, query: query(), lab.kept_out, len(workflows))
+
+    async def run(workflow, state):
+        try:
+            return await evaluate(workflow, scans, time_end=at(minute), timeout=timeout, state=state)
+        finally:
+            scans.leave()
+
     lab.database.sent.clear()
-    runs = (lab.run(workflow, minute, state, runner) for workflow, state in zip(workflows, states, strict=True))
-    return await asyncio.gather(*runs)
+    return [asyncio.create_task(run(workflow, state)) for workflow, state in zip(workflows, states, strict=True)]
+
+
+async def tick(lab, workflows, minute=1, before=None, shared=True):
+    states = [each.state for each in before] if before else [None] * len(workflows)
+    if shared:
+        return await asyncio.gather(*together(lab, workflows, minute, states))
+    lab.database.sent.clear()
+    return await asyncio.gather(*(lab.run(each, minute, state) for each, state in zip(workflows, states, strict=True)))
 
 
 def outcome(result):
@@ -93,11 +109,11 @@ async def test_shared_and_unshared_runs_give_the_same_events_and_state(lab, seed
     workflows = many(
         [random_step(rng, where=rng.choice(FILTERS), group_by=rng.choice(groups)) for _ in range(50)], VIEW
     )
-    apart, shared, alone = lab.runner_with(shared_scans=False), None, None
+    shared = alone = None
     for minute in range(1, 5):
-        alone = await tick(lab, workflows, minute, apart, alone)
+        alone = await tick(lab, workflows, minute, alone, shared=False)
         queries_alone = len(lab.database.sent)
-        shared = await tick(lab, workflows, minute, lab.runner, shared)
+        shared = await tick(lab, workflows, minute, shared)
         for workflow, together, by_itself in zip(workflows, shared, alone, strict=True):
             assert outcome(together) == outcome(by_itself), str(workflow.definition)
     assert len(lab.database.sent) < queries_alone
@@ -127,7 +143,7 @@ async def test_a_constant_matches_the_same_rows_when_it_is_shared(lab, kind, sto
     await lab.create(f"Timestamp DateTime, Key {kind}")
     await lab.sql("INSERT INTO t VALUES " + ", ".join(f"({at(0) // 1000}, {value})" for value in stored))
     workflows = many([threshold(value="count()", above=0, where=f"Key = {constant}") for constant in constants])
-    alone = await tick(lab, workflows, runner=lab.runner_with(shared_scans=False))
+    alone = await tick(lab, workflows, shared=False)
     assert list(map(outcome, await tick(lab, workflows))) == list(map(outcome, alone))
     assert len(lab.database.sent) <= len(constants)
     assert any(result.events for result in alone)
@@ -141,7 +157,7 @@ async def test_one_query_serves_one_filter_and_each_member_has_its_own_usage(lab
     assert settings["log_comment"].split("\n") == [workflow.ref for workflow in workflows]
     assert [result.observations[0].value % 8 for result in results] == [(1 + n) % 8 for n in range(30)]
     assert {(result.usage.queries, result.usage.rows) for result in results} == {(1, 2)}
-    await tick(lab, workflows, runner=lab.runner_with(shared_scans=False))
+    await tick(lab, workflows, shared=False)
     assert len(lab.database.sent) == 30
 
 
@@ -181,8 +197,7 @@ async def test_a_member_that_is_too_heavy_fails_by_itself_and_is_kept_out(lab):
     workflows = many([threshold(value=endless), threshold(), threshold(above=1)], limits={"max_threads": 1})
 
     def start(timeout):
-        lab.database.sent.clear()
-        return [asyncio.create_task(evaluate(each, lab.runner, time_end=at(1), timeout=timeout)) for each in workflows]
+        return together(lab, workflows, 1, [None] * 3, timeout)
 
     heavy, *light = await asyncio.gather(*start(6))
     assert "budget" in str(heavy.error)
@@ -195,7 +210,7 @@ async def test_a_member_that_is_too_heavy_fails_by_itself_and_is_kept_out(lab):
 
 async def test_a_member_that_gives_up_leaves_the_others_their_query(lab):
     await lab.insert((0.5, "a", 9))
-    quitter, stayer = (asyncio.create_task(lab.run(workflow, 1)) for workflow in many([threshold()] * 2))
+    quitter, stayer = together(lab, many([threshold()] * 2), 1, [None] * 2)
     while not lab.database.sent:
         await asyncio.sleep(0)
     quitter.cancel()

@@ -76,13 +76,13 @@ async def test_continuations_are_followed_inside_one_timeout(lab, monkeypatch):
     last_batch_fails = definition(detector("appears", lookback="1h", where="NOT throwIf(Value = 13)"))
     [message] = found(await online(lab.runner, {FRAME: frame(), WORKFLOWS: {"w": last_batch_fails}})).values()
     assert "throwIf" in message
-    inner = lab.runner.executor.read
+    inner = lab.runner.read
 
     async def slow(*arguments):
         await asyncio.sleep(0.1)
         return await inner(*arguments)
 
-    monkeypatch.setattr(lab.runner.executor, "read", slow)
+    monkeypatch.setattr(lab.runner, "read", slow)
     many_batches = definition(detector("appears", lookback="30d"), timeout="1s")
     [message] = found(await online(lab.runner, {FRAME: frame(), WORKFLOWS: {"w": many_batches}})).values()
     assert "within its timeout of 1s" in message

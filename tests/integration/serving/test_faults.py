@@ -93,8 +93,7 @@ def test_the_promises_hold_and_every_process_recovers(tmp_path, workspace, start
         deployment.flip()
 
         clickhouse.kill()
-        failed = one.runs("failed")
-        wait_until(lambda: one.runs("failed") > failed, "runs to fail")
+        wait_until(lambda: one.metric("noemata_scheduler_dependency_up", dependency="clickhouse") == 0, "the outage")
         three.process = three.spawn()
         wait_until(lambda: three.status("/readyz") == 503, "a scheduler that waits for ClickHouse")
         assert one.status("/readyz") == 200

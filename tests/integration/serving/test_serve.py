@@ -37,6 +37,7 @@ def test_an_alert_fires_once_over_a_restart_and_resolves(
     workspace.noemata("publish")
     wait_until(lambda: scheduler.metric("noemata_workflow_firing_instances") == 1, "the alert")
     assert scheduler.status("/healthz") == 200
+    assert any(workspace.folder.rglob("state-*-*.bin")) == (fs == "local")
     assert scheduler.terminate() == 0
     wait_for_runs(scheduler.start())
     levels.set(1)
@@ -44,7 +45,7 @@ def test_an_alert_fires_once_over_a_restart_and_resolves(
     assert kinds(scheduler) == ["firing", "resolved"]
 
     folder = "@frames/.shared/workflows/checks.workflows.json/w"
-    assert bool(list(workspace.folder.glob(f"{folder}/state-*-*.bin"))) == (fs == "local")
+    wait_until(lambda: not list(workspace.folder.glob(f"{folder}/state-*-*.bin")), "superseded payloads to be deleted")
     record = workspace.folder / f".data/coordination/{store_database}/default/{folder}/schedule.json"
     assert record.exists() != keeper
     assert "s3cret" not in scheduler.log.read_text()

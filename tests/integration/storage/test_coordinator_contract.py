@@ -98,3 +98,13 @@ def test_files_serve_one_scheduler(tmp_path):
     one, other = (LocalCoordinator(tmp_path, "noemata", "default") for _ in range(2))
     with one.sole_scheduler(), pytest.raises(NoemataError, match="another scheduler"), other.sole_scheduler():
         pass
+
+
+async def test_a_delete_needs_the_entry_that_is_there(connect):
+    one, other = connect(), connect()
+    first = await one.swap(KEY, None, b"first")
+    second = await one.swap(KEY, first, b"second")
+    await other.delete(KEY, first)
+    assert await one.get(KEY) == second
+    await other.delete(KEY, second)
+    assert (await one.get(KEY), await one.keys("r:"), await one.swap(KEY, second, b"stale")) == (None, [], None)

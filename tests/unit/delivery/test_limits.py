@@ -2,13 +2,12 @@
 
 import pytest
 
-from noemata.delivery.active_alerts import Ledger
 from noemata.delivery.destinations.alert_format import alert_of
 from noemata.server.login import MAX_FAILURES, WINDOW_SECONDS, FailureLimit
 from noemata.server.refusals import RequestError
 from noemata.support.errors import UsageError
 from noemata.support.times import format_time
-from tests.harness.samples import REF, firing, resolved
+from tests.harness.samples import firing, resolved
 
 
 @pytest.mark.parametrize(
@@ -34,23 +33,10 @@ def test_guessing_is_stopped_for_a_minute(kind, attempt):
     limit.check(*attempt(-1))
 
 
-def test_an_alert_that_is_never_committed_is_not_resent_for_ever():
-    ledger, committed, stray = Ledger(), firing("committed"), firing("stray")
-    ledger.hold(REF, [committed], at=0)
-    for event in (stray, firing("committed", id="found again")):
-        ledger.note(event, at=10)
-    ledger.sweep(20, 0, left_before=20, emitted_before=5, forget_before=0)
-    assert (ledger.is_open(committed), ledger.is_open(stray)) == (True, True)
-    ledger.sweep(30, 0, left_before=30, emitted_before=15, forget_before=0)
-    assert (ledger.is_open(committed), ledger.is_open(stray)) == (True, False)
-    ledger.sweep(40, 0, left_before=40, emitted_before=40, forget_before=35)
-    assert [ledger.latest(key) for key in ledger.keys(resolved_after=0)] == [committed]
-
-
 def test_a_resolution_ends_in_the_past_even_on_a_clock_that_is_behind():
     event = resolved(firing(since=10**13))
     alert = alert_of(event, now=event.time, lasts=0, public_url=None)
-    assert alert["startsAt"] == alert["endsAt"] == format_time(event.time - 5000)
+    assert alert["startsAt"] == alert["endsAt"] == format_time(event.time - 30_000)
 
 
 @pytest.mark.parametrize(
@@ -65,4 +51,14 @@ def test_a_resolution_ends_in_the_past_even_on_a_clock_that_is_behind():
 def test_a_config_that_would_lose_alerts_is_refused(workspace, destinations, message):
     workspace.configure(workflows={"delivery": {"destinations": destinations}})
     with pytest.raises(UsageError, match=f"noemata.json: workflows.delivery.*{message}"):
+        _ = workspace.config
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [({"a.b": "x"}, "not a label's name"), ({"severity": "x"}, "its own"), ({"env": ""}, "is empty")],
+)
+def test_an_external_label_that_alertmanager_would_not_keep_is_refused(workspace, labels, message):
+    workspace.configure(workflows={"delivery": {"external_labels": labels}})
+    with pytest.raises(UsageError, match=f"external_labels: .*{message}"):
         _ = workspace.config

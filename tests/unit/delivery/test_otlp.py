@@ -25,7 +25,7 @@ async def test_an_event_is_a_log_record_and_rejected_ones_are_counted():
         Receiver(lambda _: next(answers)) as collector,
         delivering({"type": "otlp", "endpoint": collector.url + "/"}) as delivery,
     ):
-        delivery.emit([event, firing("other")])
+        delivery.commit([event, firing("other")])
         await eventually(lambda: delivery.count("otlp", "delivered") == 1, "the count")
     assert delivery.count("otlp", "failed") == 1
     [request] = collector.accepted
@@ -42,7 +42,7 @@ async def test_a_status_that_otlp_calls_final_is_not_retried():
         Receiver(lambda _: 500) as collector,
         delivering({"type": "otlp", "endpoint": collector.url}) as delivery,
     ):
-        delivery.emit([firing("a"), firing("b")])
+        delivery.commit([firing("a"), firing("b")])
         await eventually(lambda: delivery.count("otlp", "failed") == 2, "the count")
     assert len(collector.requests) == 1
 

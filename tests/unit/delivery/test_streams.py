@@ -11,6 +11,7 @@ PRELUDE = """
 import asyncio, logging
 from noemata.config.delivery import TelemetryConfig
 from noemata.telemetry.logs import configure_logging
+from tests.harness.processes import eventually
 from tests.harness.receiver import Receiver
 from tests.harness.samples import delivering, firing
 log = logging.getLogger("noemata.test")
@@ -29,7 +30,7 @@ def test_events_go_to_standard_output_and_json_logs_to_standard_error():
 configure_logging(TelemetryConfig())
 async def main():
     async with delivering({"type": "stdout"}) as delivery:
-        delivery.emit([firing("a"), firing("b\\nc")])
+        delivery.commit([firing("a"), firing("b\\nc")])
         log.debug("hidden")
         logging.getLogger("library").info("hidden")
         log.info("thing.happened", extra={"workflow": "two\\nlines", "level": 3})
@@ -56,9 +57,10 @@ async def main():
     async with Receiver() as hook, delivering({"type": "stdout"}, {"type": "webhook", "url": hook.url}) as delivery:
         for number in range(12_000):
             log.info("noise", extra={"text": "x" * 100})
-        delivery.emit([firing(str(number), summary="x" * 50_000) for number in range(30)])
+        delivery.commit([firing(str(number), summary="x" * 50_000) for number in range(30)])
         await hook.wait_for(30)
-    assert delivery.count("stdout", "dropped") == 30
+        await eventually(lambda: delivery.count("webhook", "delivered") == 30, "the count")
+    assert delivery.acknowledged(firing().workflow) == {"stdout": 0, "webhook": 30}
 asyncio.run(main())
 """
     try:

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from noemata.state.payloads import PayloadMissingError, Payloads
+from noemata.state.payloads import PayloadMissingError, Payloads, unpacked
 from noemata.store.cached import CachedStore
 from noemata.store.files import File, FileId, StoreError, content_hash
 from tests.harness.memory import MemoryStore, Recording
@@ -42,7 +42,7 @@ async def test_past_32_mib_the_least_recently_used_goes(storage):
 async def test_state_is_reused_only_after_storage_has_listed_it(storage):
     payloads = Payloads(CachedStore(storage))
     pointer = await payloads.write(FOLDER, b"state", 0)
-    assert await payloads.read(FOLDER, pointer) == b"state"
+    assert await unpacked(await payloads.read(FOLDER, pointer)) == b"state"
     assert storage.names() == ["write", "stat"]
     storage.adapter.versions.clear()
     with pytest.raises(PayloadMissingError):
@@ -58,7 +58,7 @@ async def test_a_write_reaches_storage_even_if_it_is_cached(storage):
 
 class Picky(MemoryStore):
     async def write(self, files):
-        if any(file.content == b"bad" for file in files):
+        if b"bad" in [await unpacked(file.content) for file in files]:
             raise StoreError("refused")
         await super().write(files)
 

@@ -1,73 +1,27 @@
-"""Three schedulers under random faults, with an auditor that sees every write to the coordinator."""
+"""Three schedulers and two receivers under random faults, while people reset, trigger, edit and remove workflows."""
 
-import json
 import random
 from collections import Counter, defaultdict
+from contextlib import suppress
 
-from noemata.evaluation.state import open_alerts
-from noemata.state.payloads import Pointer
-from noemata.state.refs import ref_of_key, state_folder
+from noemata.support.errors import NoemataError
 from tests.harness.cluster import REFUSED, START, Cluster, Fate
 from tests.harness.levels import ref
-from tests.harness.memory import MemoryCoordinator
 from tests.harness.source import appears, threshold
+from tests.unit.simulation.auditor import Auditor
 
 EVERY = 3000
-HOLD = 3000
-THRESHOLDS = ["a", "b", "c"]
-WORKFLOWS = {name: threshold("3s", {"for": "3s"}) for name in THRESHOLDS} | {"seeds": appears("3s", "40s", "5s")}
-CHAOS_SECONDS = 70
+WORKFLOWS = {name: threshold("3s", {"for": "3s"}) for name in "abc"} | {"seeds": appears("3s", "40s", "5s")}
+CHAOS_SECONDS = 50
 # Long enough for the longest pause, a dead member's timeout, and a fast clock's lead to pass.
-CALM_SECONDS = 45
+CALM_SECONDS = 35
 MAX_SKEW = 15_000
-
-
-class Auditor(MemoryCoordinator):
-    """Keeps its own account of each workflow, and notes each promise that a write breaks."""
-
-    def __init__(self, cluster):
-        super().__init__()
-        self.cluster = cluster
-        self.broken = []
-        # For each admitted occurrence, how many whole runs had been committed before it.
-        self.admitted = defaultdict(dict)
-        self.committed = defaultdict(list)
-
-    async def swap(self, key, expected, value):
-        written = await super().swap(key, expected, value)
-        if written and key.startswith("r:"):
-            self._audit(ref_of_key(key), json.loads(expected.value) if expected else {}, json.loads(value))
-        return written
-
-    def _audit(self, workflow, before, after):
-        cursor, previous = after.get("cursor", 0), before.get("cursor", 0)
-        if after.get("token") not in (None, before.get("token")):
-            if cursor <= previous:
-                self.broken.append(f"{workflow}: {cursor} was admitted twice, or out of order")
-            self.admitted[workflow][cursor] = len(self.committed[workflow])
-        elif after.get("payload") != before.get("payload") or cursor != previous:
-            if (self.cluster.caller.name, cursor) != (before.get("owner"), previous):
-                self.broken.append(f"{workflow}: a stale runner published")
-            self._audit_publication(workflow, after)
-
-    def _audit_publication(self, workflow, record):
-        state = self.cluster.store.blobs.get(Pointer(**record["payload"]).file(state_folder(workflow)))
-        if state is None:
-            self.broken.append(f"{workflow}: a pointer was written before its payload")
-        elif "token" not in record:
-            self.committed[workflow].append(record["cursor"])
-            found = {alert.group["Name"]: alert.since for alert in open_alerts(state)}
-            if workflow != ref("seeds") and found != self.firing(workflow):
-                self.broken.append(f"{workflow}: committed state was lost")
-
-    def firing(self, workflow):
-        """What folding every committed occurrence gives, worked out here without the detector."""
-        pending, firing = {}, {}
-        for end in self.committed[workflow]:
-            breaching = {name for name, level in self.cluster.levels(end - 1000).items() if level > 5}
-            pending = {name: pending.get(name, end) for name in breaching}
-            firing = {name: firing.get(name, end) for name in breaching if end - pending[name] >= HOLD}
-        return firing
+DESTINATIONS = [
+    {"type": "webhook", "url": "http://webhook"},
+    {"type": "alertmanager", "urls": ["http://peer"], "resend_interval": "5s"},
+]
+# An alert that no committed state vouches for ends within this.
+BRIEFLY = 60_000 + MAX_SKEW
 
 
 class Chaos(Cluster):
@@ -77,11 +31,17 @@ class Chaos(Cluster):
         self.coordinator = Auditor(self)
         self.calm = False
         self.faults = Counter()
+        self.workflows = dict(WORKFLOWS)
         # Seeds differ in how rough they are, so that both rare coincidences and storms are tried.
         self.roughness = self.random.choice([0.3, 1, 1, 3])
-        flips = [{name: self.random.choice([1, 9]) for name in "xy"} for _ in range(64)]
-        self.levels = lambda time: flips[time // 8000 % 64] | {f"new{time // 10_000}": 1}
+        self.flips = [{name: self.random.choice([1, 9]) for name in "xy"} for _ in range(64)]
+        self.levels = self._levels
         self.query_seconds = lambda workflow: self.random.choice([0.01, 0.01, 0.2, 0.01 if self.calm else 1.5])
+
+    def _levels(self, time):
+        """Some alerts come only once and the calm changes nothing, so no later event makes up for a lost one."""
+        time = min(time, START + CHAOS_SECONDS * 1000)
+        return self.flips[time // 8000 % 64] | {f"once{time // 11_000}": 9}
 
     def fate(self, process, service, method, arguments):
         if service in process.unreachable:
@@ -89,11 +49,11 @@ class Chaos(Cluster):
         lands = self.random.uniform(0.001, 0.01)
         answers = lands + self.random.uniform(0.001, 0.01)
         # Writes for a workflow are where promises can break, so they get most of the faults.
-        matters = method == "write" or (method == "swap" and arguments[0].startswith("r:"))
-        if self.calm or self.random.random() > self.roughness * (0.08 if matters else 0.004):
+        matters = method == "write" or method == "request" or (method == "swap" and arguments[0].startswith("r:"))
+        if self.calm or self.random.random() > self.roughness * (0.06 if matters else 0.004):
             return Fate(lands, answers)
         fault = self.random.choice(["lost request", "lost reply", "late write", "slow", "crash", "pause", "session"])
-        self.faults[fault] += 1
+        self.faults[f"{service}: {fault}"] += 1
         match fault:
             case "lost request":
                 return Fate(None, answers, fails=True)
@@ -120,53 +80,82 @@ class Chaos(Cluster):
             self.world.after(self.random.uniform(0, 8), self._start_skewed)
 
     def _start_skewed(self):
-        self.start().skew = 0 if self.calm else self.random.choice([0, self.random.randint(-MAX_SKEW, MAX_SKEW)])
+        self.start({"destinations": DESTINATIONS}).skew = (
+            0 if self.calm else self.random.choice([0, self.random.randint(-MAX_SKEW, MAX_SKEW)])
+        )
+
+    def _meddle(self):
+        name, action = self.random.choice("bc"), self.random.choice(["reset", "trigger", "version", "remove"])
+        self.faults[action] += 1
+        if action in ("version", "remove"):
+            self.workflows[name] = WORKFLOWS[name] | {"version": self.faults.total()} if action == "version" else None
+            self.publish({name: workflow for name, workflow in self.workflows.items() if workflow})
+        elif ready := [each for each in self.living() if hasattr(each, "context")]:
+            process = self.random.choice(ready)
+            process.loop.create_task(_tried(getattr(process.operations, action), ref(name)))
 
     def play(self):
         """Return the promises that were broken."""
         self.publish(WORKFLOWS)
         for _ in range(3):
             self._start_skewed()
-        self.world.run_for(CHAOS_SECONDS)
+        for at in sorted(self.random.uniform(0, CHAOS_SECONDS) for _ in range(3)):
+            self.world.run_for(max(0, at - self.world.now))
+            self._meddle()
+        self.world.run_for(max(0, CHAOS_SECONDS - self.world.now))
         self.calm = True
         for process in self.processes:
             process.skew = 0
         self.world.run_for(CALM_SECONDS)
-        # Between two occurrences, when no run is under way.
-        self.world.run_for((EVERY - 200 - (self.now() - START) % EVERY) % EVERY / 1000)
-        return [*self.coordinator.broken, *self._ran_twice(), *self._wrong_ids(), *self._not_recovered()]
+        return [*self.coordinator.broken, *self._ran_twice(), *self._not_recovered(), *self._wrong_beliefs()]
 
     def _ran_twice(self):
         run_ids = defaultdict(set)
         for run in self.runs:
-            run_ids[run.workflow, run.occurrence].add(run.run_id)
+            if run.trigger == "schedule":
+                run_ids[run.workflow, run.occurrence].add(run.run_id)
         return [f"{key} ran twice" for key, ids in run_ids.items() if len(ids) > 1]
-
-    def _wrong_ids(self):
-        ids, findings = defaultdict(set), defaultdict(set)
-        for event in self.events:
-            finding = (
-                event.workflow,
-                event.group["Name"],
-                event.kind,
-                self.coordinator.admitted[event.workflow].get(event.time),
-            )
-            ids[finding].add(event.id)
-            findings[event.id].add(finding)
-        self.faults["repeated finding"] = len(self.events) - len(findings)
-        changed = [f"{finding} changed its id" for finding, each in ids.items() if len(each) > 1]
-        return changed + [f"{each} share an id" for each in findings.values() if len(each) > 1]
 
     def _not_recovered(self):
         if len(self.living()) != 3:
             yield f"{len(self.living())} schedulers are left"
-        for name in WORKFLOWS:
-            if self.now() - max(self.coordinator.committed[ref(name)], default=0) > EVERY:
+        breaching = {name for name, level in self.levels(self.now()).items() if level > 5}
+        for name, workflow in self.workflows.items():
+            succeeded = max((run.occurrence for run in self.runs_of(name, "succeeded")), default=0)
+            if workflow and self.now() - succeeded > EVERY + 1000:
                 yield f"{name} did not catch up"
-            held = [each.held[ref(name)] for each in self.living() if ref(name) in each.held]
-            expected = {} if name == "seeds" else self.coordinator.firing(ref(name))
-            if [{alert.group["Name"]: alert.since for alert in alerts} for alerts in held] != [expected]:
-                yield f"{name} does not have one owner that holds its open alerts"
+            expected = breaching if workflow and name != "seeds" else set()
+            if self.coordinator.firing[ref(name)].keys() != expected:
+                yield f"{name} does not fire for what breaches"
+            if sum(len(each.held[ref(name)]) for each in self.living()) != len(expected):
+                yield f"{name} does not have one owner that resends its open alerts"
+            if (record := self.record(name)).outbox and record.acknowledged.get("webhook") != record.sequence:
+                yield f"{name} has events that were never acknowledged"
+
+    def _wrong_beliefs(self):
+        committed = [event for events in self.coordinator.events.values() for event in events]
+        if len({event.id for event in committed}) < len(committed):
+            yield "two events share an id"
+        if _by_alert(self.events) != _by_alert(committed):
+            yield "the webhook did not get exactly the committed events, each alert's in order"
+        firing = {(workflow, name) for workflow, names in self.coordinator.firing.items() for name in names}
+        if self.webhook.firing() != firing:
+            yield "the webhook believes something else than the committed state"
+        lasting = (dict(labels) for labels, ends in self.alertmanager.ends.items() if ends > self.now() + BRIEFLY)
+        if {(labels["workflow"], labels["Name"]) for labels in lasting if labels["alertname"] != "seeds"} != firing:
+            yield "Alertmanager believes something else than the committed state"
+
+
+async def _tried(operation, workflow):
+    with suppress(NoemataError):
+        await operation(workflow)
+
+
+def _by_alert(events):
+    ids = defaultdict(list)
+    for event in events:
+        ids[event.workflow, event.group["Name"]].append(event.id)
+    return ids
 
 
 def play(seed):

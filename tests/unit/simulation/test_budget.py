@@ -14,23 +14,25 @@ def slow(cluster, seconds, when):
     cluster.fate = fate
 
 
-@pytest.mark.parametrize(
-    "when",
-    [
-        lambda method, text: method == "swap" and "token" in text,
-        lambda method, text: method == "stat" and "state-" in text,
-    ],
-    ids=["admission", "state"],
-)
-def test_preparation_that_uses_up_the_budget_settles_and_fails_before_any_step(cluster, when):
+def test_an_admission_that_uses_up_the_budget_settles_and_fails_before_any_step(cluster):
     cluster.publish({"w": threshold("1m", timeout="2s")})
     process = cluster.start()
     cluster.world.run_for(5)
-    slow(cluster, 3, when)
+    slow(cluster, 3, lambda method, text: method == "swap" and "token" in text)
     cluster.world.run_for(70)
     assert cluster.runs[1].error == "the budget of 2s ran out before any step ran"
     assert cluster.runs[1].duration_seconds > 3
     assert len(process.queries.reads) == 1
+
+
+def test_a_slow_store_delays_the_admission_and_costs_no_budget(cluster):
+    cluster.set_level(9)
+    cluster.publish({"w": threshold("1m", timeout="2s")})
+    cluster.start()
+    cluster.world.run_for(5)
+    slow(cluster, 3, lambda method, text: method == "stat" and "state-" in text)
+    cluster.world.run_for(70)
+    assert (cluster.runs[1].outcome, round(cluster.runs[1].lag_seconds)) == ("succeeded", 3)
 
 
 def test_preparation_shortens_the_time_for_steps(cluster):
@@ -40,17 +42,17 @@ def test_preparation_shortens_the_time_for_steps(cluster):
     cluster.start(timeout="2s")
     cluster.world.run_for(10)
     [run] = cluster.runs
-    assert (run.error, round(run.duration_seconds, 1)) == ("the budget of 2s ran out while its steps ran", 2)
+    assert ("budget" in run.error, round(run.query_seconds, 1)) == (True, 1)
 
 
-def test_an_overrun_in_publication_fails_but_undoes_nothing(cluster):
+def test_an_overrun_in_the_commit_fails_but_undoes_nothing(cluster):
     cluster.set_level(9)
     cluster.publish({"w": threshold("1m", timeout="2s")})
     slow(cluster, 3, lambda method, text: method == "write")
     cluster.start()
     cluster.world.run_for(10)
     record = cluster.record("w")
-    assert "during publication" in cluster.runs[0].error == record.error
+    assert "during its commit" in cluster.runs[0].error == record.error
     assert (record.firing, record.token) == (1, None)
     del cluster.fate
     cluster.world.run_for(60)
@@ -70,6 +72,7 @@ def test_runs_that_wait_for_a_slot_are_not_admitted_and_lose_nothing(cluster, sh
 
 
 def test_a_run_that_waits_for_storage_holds_no_slot(cluster):
+    cluster.set_level(9)
     cluster.publish({f"w{n}": threshold("1m") for n in range(5)})
     slow(cluster, 10, lambda method, text: method == "write")
     process = cluster.start(concurrency=1, shared_scans=False)
@@ -143,12 +146,3 @@ def test_publishing_another_workflow_does_not_end_a_continuation(cluster, seedin
     cluster.publish({"seed": appears("1m", "200s", "10s", timeout="2s")})
     cluster.world.run_for(30)
     assert cluster.runs_of("seed")[-1].outcome == "succeeded"
-
-
-def test_a_cohort_counts_a_slot_for_each_query_that_it_needs(cluster):
-    cluster.publish({f"w{n}": threshold("10m") for n in range(1600)})
-    cluster.start(concurrency=8)
-    cluster.world.run_for(599)
-    cluster.query_seconds = lambda workflow: 20
-    cluster.world.run_for(4)
-    assert sum(cluster.record(f"w{n}").cursor > START for n in range(1600)) == 800

@@ -35,11 +35,11 @@ def assert_nothing_missed(cluster):
     assert len(cluster.events) == len(IDS)
 
 
-def test_after_a_kill_the_others_have_its_workflows_within_15_seconds(cluster, replicas):
+def test_after_a_kill_the_others_have_its_workflows_within_6_seconds(cluster, replicas):
     assert shared_out(replicas)
     assert all(each.gauges for each in replicas)
     replicas[0].kill()
-    cluster.world.run_until(lambda: shared_out(replicas[1:]), limit=15)
+    cluster.world.run_until(lambda: shared_out(replicas[1:]), limit=6)
     assert_nothing_missed(cluster)
 
 
@@ -65,7 +65,7 @@ def test_a_replica_that_cannot_reach_clickhouse_gives_up_its_share_unless_none_c
     for each in replicas:
         each.unreachable.add("clickhouse")
     cluster.world.run_for(30)
-    assert {run.workflow for run in cluster.runs[-60:] if run.outcome == "failed"} == set(map(ref, IDS))
+    assert {name for each in replicas for name in each.gauges} == set(map(ref, IDS))
 
 
 def test_open_alerts_stay_held_while_clickhouse_fails_the_replicas_one_by_one(cluster, replicas):
@@ -92,14 +92,14 @@ def test_a_keeper_outage_evicts_nobody_and_consumes_no_occurrence(cluster, repli
     assert [each.context.members.rejoins for each in replicas] == [0, 0, 0]
 
 
-def test_a_frozen_runner_cannot_publish_over_its_successor(cluster):
+def test_a_frozen_runner_cannot_commit_over_its_successor(cluster):
+    cluster.levels = lambda time: {"a": 9} if time > START else {"old": 9}
     cluster.publish({"w": threshold("10s", timeout="1m")})
     cluster.fate = lambda process, service, method, arguments: Fate(1, 2) if method == "write" else Fate()
     frozen = cluster.start()
     cluster.world.run_until(lambda: frozen.queries.reads)
     cluster.world.run_for(0.5)
     frozen.pause(24)
-    cluster.set_level(9)
     cluster.start()
     cluster.world.run_for(27)
     assert ["lost its lease" in (run.error or "") for run in cluster.runs] == [False, False, True]

@@ -1,5 +1,7 @@
 """What runs when."""
 
+import pytest
+
 from noemata.support.times import HOUR, MINUTE
 from tests.harness.cluster import START
 from tests.harness.levels import FILE, ref
@@ -34,7 +36,8 @@ def test_after_downtime_the_newest_occurrences_run_oldest_first(cluster):
     assert (seconds_of(cluster.runs), cluster.skipped) == ([0, 50, 60, 70], {ref("w"): 4})
 
 
-def test_an_expired_cursor_drops_its_debt_and_expired_state_starts_empty(cluster):
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_after_a_stop_past_the_retention_the_debt_is_dropped_and_state_is_used_if_it_is_there(cluster, is_deleted):
     cluster.retention = HOUR
     cluster.set_level(9)
     cluster.publish({"w": threshold("1m")})
@@ -42,11 +45,12 @@ def test_an_expired_cursor_drops_its_debt_and_expired_state_starts_empty(cluster
     cluster.world.run_for(5)
     first.stop.set()
     cluster.world.run_for(7200)
+    if is_deleted:
+        cluster.expire()
     cluster.start()
     cluster.world.run_for(5)
     assert (seconds_of(cluster.runs), cluster.skipped) == ([0, 7200], {})
-    assert cluster.kinds() == ["firing", "firing"]
-    assert cluster.events[0].id != cluster.events[1].id
+    assert cluster.kinds() == ["firing"] * (1 + is_deleted)
 
 
 def test_a_cursor_that_expires_between_occurrences_never_runs_one_again(cluster):

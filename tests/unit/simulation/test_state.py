@@ -10,9 +10,10 @@ from noemata.scheduling.trigger import BusyError
 from noemata.state.refs import record_key, state_folder
 from noemata.store.files import File, content_hash
 from noemata.support.errors import UsageError
+from noemata.support.times import HOUR
 from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
-from tests.harness.source import threshold
+from tests.harness.source import appears, threshold
 
 REPLACED = ["firing", ("resolved", "removed"), "firing"]
 
@@ -27,22 +28,14 @@ def process(cluster):
     return process
 
 
-def payloads(cluster):
-    return [path for path in cluster.store.versions if "/state-" in path]
+def payload_of(cluster):
+    return cluster.record("w").payload.file(state_folder(ref("w")))
 
 
 def rewrite_record(cluster, **changes):
     entry = cluster.coordinator.entries[record_key(ref("w"))]
     value = json.dumps(json.loads(entry.value) | changes).encode()
-    cluster.coordinator.entries[record_key(ref("w"))] = Entry(value, entry.version + 1)
-
-
-def test_each_publication_writes_a_new_payload(cluster, process):
-    cluster.world.run_for(120)
-    assert len(payloads(cluster)) == 3
-    assert all(
-        path.startswith("@frames/.shared/workflows/checks.workflows.json/w/state-") for path in payloads(cluster)
-    )
+    cluster.coordinator.entries[record_key(ref("w"))] = Entry(value, entry.version + 10)
 
 
 def test_an_edit_keeps_the_state(cluster, process):
@@ -69,22 +62,11 @@ def test_a_rename_starts_a_new_chain(cluster, process):
     assert seen == {(ref("w"), "resolved"), (ref("renamed"), "firing")}
 
 
-def test_a_finding_that_was_not_published_is_repeated_with_its_id(cluster, process):
-    cluster.set_level(1)
-    cluster.fate = lambda process, service, method, arguments: REFUSED if method == "write" else Fate()
-    cluster.world.run_for(60)
-    del cluster.fate
-    cluster.world.run_for(60)
-    _, first, repeated = cluster.events
-    assert (first.id, first.time + 60_000) == (repeated.id, repeated.time)
-
-
 @pytest.mark.parametrize("damage", ["versions", "blobs"])
 def test_a_missing_payload_fails_runs_for_an_hour_and_then_starts_empty(cluster, process, damage):
     process.stop.set()
     cluster.world.run_for(1)
-    table = getattr(cluster.store, damage)
-    del table[next(key for key in table if "/state-" in str(key))]
+    del getattr(cluster.store, damage)[payload_of(cluster) if damage == "blobs" else payload_of(cluster).path]
     cluster.start()
     cluster.world.run_for(3600)
     assert {run.error for run in cluster.runs[1:]} == {
@@ -96,35 +78,81 @@ def test_a_missing_payload_fails_runs_for_an_hour_and_then_starts_empty(cluster,
 
 
 def test_the_owner_resolves_the_alerts_of_state_that_it_gives_up(cluster, process):
-    del cluster.store.versions[payloads(cluster)[0]]
+    del cluster.store.versions[payload_of(cluster).path]
     cluster.world.run_for(3750)
     assert cluster.kinds() == REPLACED
 
 
-def test_the_alerts_of_expired_state_are_resolved(cluster):
+def test_a_scheduled_workflow_keeps_its_state_for_longer_than_the_retention(cluster):
+    cluster.retention = 2 * HOUR
+    cluster.levels = lambda time: {"old": 1} | ({"new": 1} if time > START + 2 * HOUR else {})
+    cluster.publish({"w": appears("3h", "4h", "4h")})
+    cluster.start()
+    for _ in range(4):
+        cluster.world.run_for(2750)
+        cluster.expire()
+    assert [(event.kind, event.group) for event in cluster.events] == [("appeared", {"Name": "new"})]
+
+
+def test_the_state_of_an_unscheduled_workflow_expires_and_its_alerts_are_resolved(cluster):
     cluster.retention = 600_000
     cluster.set_level(9)
-    cluster.publish({"w": threshold("1d")})
+    cluster.publish({"w": threshold(schedule=False)})
     process = cluster.start()
+    cluster.world.run_for(1)
+    process.call(process.operations.trigger(ref("w")))
     cluster.world.run_for(670)
-    assert (cluster.kinds(), process.held[ref("w")]) == (REPLACED[:2], [])
+    assert (cluster.kinds(), process.held[ref("w")], cluster.record("w").payload) == (REPLACED[:2], [], None)
 
 
-@pytest.mark.parametrize(("before", "during"), [(9, 1), (1, 9)])
-def test_an_unpublished_transition_that_does_not_hold_is_taken_back(cluster, process, before, during):
-    cluster.set_level(before)
+def test_the_record_of_a_removed_workflow_is_deleted_after_the_retention_and_a_disabled_ones_stays(cluster):
+    cluster.retention = HOUR
+    cluster.publish({name: threshold("1m") for name in ("gone", "off", "back")})
+    cluster.start()
+    cluster.world.run_for(5)
+    cluster.publish({"off": threshold("1m", enabled=False)})
+    cluster.world.run_for(1800)
+    cluster.publish({"off": threshold("1m", enabled=False), "back": threshold("1h")})
+    assert cluster.record("gone").cursor == START
+    cluster.world.run_for(2 * 3600)
+    keys = {key for key in cluster.coordinator.entries if key.startswith("r:")}
+    assert (keys, cluster.record("back").removed_since) == ({record_key(ref("off")), record_key(ref("back"))}, None)
+
+
+def test_a_pending_alert_does_not_survive_a_long_stop(cluster):
+    cluster.set_level(9)
+    cluster.publish(
+        {"w": threshold(detector={"for": "10m"}, schedule={"every": "1m", "catch_up": {"max_occurrences": 1}})}
+    )
+    first = cluster.start()
+    cluster.world.run_for(65)
+    first.stop.set()
+    cluster.world.run_for(86_400)
+    cluster.start()
+    cluster.world.run_for(540)
+    assert cluster.kinds() == []
+    cluster.world.run_for(65)
+    assert cluster.kinds() == ["firing"]
+
+
+@pytest.mark.parametrize("kept", [0, 0.3, 0.9])
+def test_a_reset_mends_a_truncated_record_and_resolves_its_alerts(cluster, process, kept):
+    entry = cluster.coordinator.entries[record_key(ref("w"))]
+    cluster.coordinator.entries[record_key(ref("w"))] = Entry(entry.value[: int(len(entry.value) * kept)], 99)
+    cluster.world.run_for(70)
+    assert "noemata state reset" in process.call(process.operations.status(ref("w"))).record.error
+    process.call(process.operations.reset(ref("w")))
     cluster.world.run_for(60)
-    cluster.events.clear()
-    cluster.set_level(during)
-    cluster.fate = lambda process, service, method, arguments: REFUSED if method == "write" else Fate()
-    cluster.world.run_for(60)
-    del cluster.fate
-    cluster.set_level(before)
-    cluster.world.run_for(120)
-    assert [event.kind for event in cluster.events] == [
-        "firing" if level > 5 else "resolved" for level in (during, before)
-    ]
-    assert len({event.id for event in cluster.events}) == 2
+    assert cluster.kinds() == REPLACED
+    assert len({run.occurrence for run in cluster.runs}) == len(cluster.runs)
+
+
+def test_a_reset_while_no_scheduler_runs_is_resolved_by_the_next_one(cluster, process):
+    process.kill()
+    cluster.world.call(cluster.operations().reset(ref("w")))
+    cluster.start()
+    cluster.world.run_for(10)
+    assert (cluster.kinds(), cluster.alertmanager.alerts()) == (REPLACED[:2], [])
 
 
 def test_a_reset_whose_notice_is_lost_still_resolves(cluster, process):
@@ -157,7 +185,7 @@ def test_a_cursor_in_the_future_shows_as_failing(cluster, process, caplog):
 
 
 def test_a_payload_that_comes_back_is_used_and_restarts_the_hour(cluster, process):
-    [path] = payloads(cluster)
+    path = payload_of(cluster).path
     version = cluster.store.versions.pop(path)
     cluster.world.run_for(60)
     assert cluster.record("w").missing_since
@@ -170,7 +198,7 @@ def test_a_payload_that_comes_back_is_used_and_restarts_the_hour(cluster, proces
 def test_an_unreachable_store_never_resets_state_or_lets_alerts_go(cluster, process):
     process.unreachable.add("clickhouse")
     cluster.world.run_for(3900)
-    assert {run.outcome for run in cluster.runs[1:]} == {"failed"}
+    assert len(cluster.runs) == 1
     assert len(process.held[ref("w")]) == 1
     process.unreachable.clear()
     cluster.world.run_for(60)
@@ -189,9 +217,9 @@ def test_an_unknown_payload_format_never_resets_state_but_a_reset_does(cluster, 
 
 
 def test_a_record_of_an_unknown_format_is_left_alone_and_shows_as_failing(cluster, process):
-    rewrite_record(cluster, format=2)
+    rewrite_record(cluster, format=3)
     cluster.world.run_for(130)
-    assert (len(cluster.runs), cluster.record("w").format, process.gauges[ref("w")]["failing"]) == (1, 2, True)
+    assert (len(cluster.runs), cluster.record("w").format, process.gauges[ref("w")]["failing"]) == (1, 3, True)
 
 
 def test_a_reset_resolves_at_once_and_keeps_the_cursor(cluster, process):
@@ -204,6 +232,7 @@ def test_a_reset_resolves_at_once_and_keeps_the_cursor(cluster, process):
 
 def test_a_reset_beside_a_live_run_wins(cluster, process):
     cluster.query_seconds = lambda workflow: 10
+    cluster.levels = lambda time: {"a": 9, "b": 9}
     cluster.world.run_for(60)
     process.call(process.operations.reset(ref("w")))
     cluster.world.run_for(10)
@@ -211,7 +240,7 @@ def test_a_reset_beside_a_live_run_wins(cluster, process):
     assert (cluster.record("w").payload, cluster.kinds()) == (None, REPLACED[:2])
 
 
-def test_a_trigger_on_any_replica_publishes_and_leaves_the_cursor(cluster, process):
+def test_a_trigger_on_any_replica_commits_and_leaves_the_cursor(cluster, process):
     replicas = [process, cluster.start()]
     cluster.world.run_for(3)
     for replica, level in zip(replicas * 2, (1, 9, 9, 1), strict=True):
@@ -219,7 +248,7 @@ def test_a_trigger_on_any_replica_publishes_and_leaves_the_cursor(cluster, proce
         result = replica.call(replica.operations.trigger(ref("w")))
         cluster.world.run_for(2)
         assert (result.record.trigger, result.record.outcome) == ("manual", "succeeded")
-        assert [len(each.held[ref("w")]) for each in replicas if ref("w") in each.held] == [level > 5]
+        assert sum(len(each.held[ref("w")]) for each in replicas) == (level > 5)
     assert (len(cluster.events), cluster.record("w").cursor) == (4, START)
 
 

@@ -99,9 +99,7 @@ async def _play(test: Test, database: EmbeddedDatabase, runner: QueryRunner) -> 
         while waiting and (waiting[0].at or 0) <= end + delay:
             arrived.append(waiting.popleft())
         await _insert(test, database, arrived)
-        result = await evaluate(
-            workflow, runner.executor, time_end=end, timeout=timeout, state=state, params=test.case.params
-        )
+        result = await evaluate(workflow, runner, time_end=end, timeout=timeout, state=state, params=test.case.params)
         if result.error and not any(each["kind"] == "failed" for each in expected):
             return [f"the run at {offset(end, test.start)} failed: {result.error}{_advice(result)}"]
         state = result.state

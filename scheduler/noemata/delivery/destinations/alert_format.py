@@ -9,7 +9,7 @@ from noemata.alerts.labels import label_name
 from noemata.support.times import SECOND, Millis, format_time
 
 # Alertmanager ignores an end that its own clock has not reached yet, when it holds a later one.
-CLOCK_MARGIN = 5 * SECOND
+CLOCK_MARGIN = 30 * SECOND
 
 
 def page_of(ref: str) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from noemata import __version__
 from noemata.alerts.events import Event
 from noemata.clickhouse.database import NO_SETTINGS, Database, Settings
+from noemata.clickhouse.reading import select_rows
 from noemata.delivery.destinations.log_records import EVENT_NAME, SCOPE, SERVICE, SEVERITIES, attributes_of, body_of
 from noemata.delivery.send_queue import Sink, UnavailableError
 from noemata.sql.quoting import identifier
@@ -44,8 +45,7 @@ class TableSink(Sink[Event]):
 
     async def columns(self) -> set[str]:
         """The columns that take a value."""
-        described = await self._database.query(f"DESCRIBE TABLE {self.table}", format="JSONCompactEachRow")
-        rows = msgspec.json.Decoder().decode_lines(described)
+        rows = await select_rows(self._database, f"DESCRIBE TABLE {self.table}", list[str])
         columns = {name for name, _, default, *_ in rows if default not in ("MATERIALIZED", "ALIAS")}
         if missing := [name for name in REQUIRED_COLUMNS if name not in columns]:
             raise NoemataError(f"{self.table} is not in the otel_logs layout: it has no {', '.join(missing)}")

@@ -3,7 +3,7 @@
 import base64
 import binascii
 import hmac
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
@@ -48,9 +48,6 @@ class WebhookSink(Sink[Event]):
         if 300 <= reply.status < 400:
             raise RefusedError(f"{reply}, a redirect, which is never followed; configure the final URL")
         raise RefusedError(str(reply)) if reply.status in FINAL_STATUSES else reply.unavailable()
-
-    def sequence_of(self, item: Event) -> Hashable:
-        return item.workflow, repr(sorted(item.group.items()))
 
     def url(self) -> str:
         try:

@@ -1,0 +1,91 @@
+"""ClickHouse goes down, slows down, or gets stuck on one table."""
+
+import pytest
+
+from tests.harness.cluster import START
+from tests.harness.levels import ref
+from tests.harness.source import threshold
+
+
+def test_an_outage_consumes_nothing_not_even_the_run_that_it_breaks(cluster):
+    cluster.levels = lambda time: {"a": 9 if max(0, time - START) // 10_000 % 2 else 1}
+    cluster.query_seconds = lambda workflow: 0.5
+    cluster.publish({"w": threshold("10s"), "x": threshold("10s")})
+    process = cluster.start()
+    cluster.world.run_for(20.2)
+    process.unreachable.add("clickhouse")
+    cluster.world.run_for(90)
+    assert cluster.record("w").cursor == START + 20_000
+    process.unreachable.clear()
+    cluster.world.run_for(25)
+    assert [(run.occurrence - START, run.outcome) for run in cluster.runs_of("w")] == [
+        (at, "succeeded") for at in range(0, 140_000, 10_000)
+    ]
+    assert len(cluster.events) == 2 * 12
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_rows_that_an_outage_lost_resolve_nothing_but_a_later_silence_does(cluster, restarts):
+    cluster.levels = lambda time: {} if 20_000 < time - START < 80_000 or time - START > 120_000 else {"a": 9}
+    cluster.publish({"w": threshold("10s", {"window": "5s"})})
+    process = cluster.start()
+    cluster.world.run_for(21)
+    process.unreachable.add("clickhouse")
+    cluster.world.run_for(58)
+    if restarts:
+        process.kill()
+        cluster.start()
+    process.unreachable.clear()
+    cluster.world.run_for(45)
+    assert cluster.kinds() == ["firing"]
+    cluster.world.run_for(15)
+    assert cluster.kinds() == ["firing", ("resolved", "no_data")]
+
+
+def test_waiting_for_a_slot_fails_no_run(cluster):
+    # Their shared query runs out of time, so each then waits for a slot of its own.
+    cluster.publish({f"w{n}": threshold("1h", {"value": f"max(Level) + {n}"}) for n in range(100)})
+    cluster.query_seconds = lambda workflow: 13
+    cluster.start()
+    cluster.world.run_for(400)
+    assert [run.outcome for run in cluster.runs] == ["succeeded"] * 100
+
+
+def test_a_cold_start_on_a_slow_server_fails_no_run(cluster):
+    cluster.publish({f"w{n}": threshold("1m", {"window": f"{1000 + n}ms"}) for n in range(2000)})
+    cluster.query_seconds = lambda workflow: 0.4
+    cluster.start()
+    cluster.world.run_until(
+        lambda: len({run.workflow for run in cluster.runs}) == 2000 if len(cluster.runs) > 2000 else False
+    )
+    assert {run.outcome for run in cluster.runs} == {"succeeded"}
+
+
+@pytest.mark.parametrize("table", ["other", "levels"])
+def test_workflows_that_are_stuck_do_not_hold_up_healthy_ones(cluster, table):
+    tables = [{"as": name, "from": {"table": name}, "timestamp": "Timestamp"} for name in ("levels", "other")]
+    stuck = {f"stuck{n}": threshold("10s", {"window": f"{n + 2}s", "table": table}) for n in range(32)}
+    healthy = {f"w{n}": threshold("10s", {"window": f"{n + 100}ms"}) for n in range(20)}
+    cluster.publish(stuck | healthy, {"view": {"tables": tables}})
+    cluster.query_seconds = lambda workflow: 3600 if "stuck" in workflow else 0.05
+    cluster.start()
+    # On one table, they are told apart only once each has run out of time.
+    cluster.world.run_for(0 if table == "other" else 200)
+    cluster.runs.clear()
+    cluster.world.run_for(300)
+    runs = [run for run in cluster.runs if "stuck" not in run.workflow]
+    assert (len(runs), {run.outcome for run in runs}) == (600, {"succeeded"})
+    assert max(run.lag_seconds for run in runs) < 2
+    cluster.world.run_for(200)
+    assert {run.workflow for run in cluster.runs if run.error} == set(map(ref, stuck))
+
+
+def test_a_heavy_load_starts_spread_out_with_the_same_windows_and_a_trigger_need_not_wait(cluster):
+    cluster.publish({f"w{n}": threshold("1m", {"window": f"{1000 + n}ms"}) for n in range(1000)})
+    process = cluster.start()
+    cluster.world.run_for(120.5)
+    waiting = next(n for n in range(1000) if cluster.record(f"w{n}").cursor < START + 120_000)
+    assert process.call(process.operations.trigger(ref(f"w{waiting}"))).record.outcome == "succeeded"
+    cluster.world.run_for(30)
+    runs = [run for run in cluster.runs if run.window_end == START + 120_000]
+    assert (len(runs), {int(run.lag_seconds) for run in runs}) == (1000, set(range(11)))
