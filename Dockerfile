@@ -3,6 +3,8 @@ ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
 
 ENV PATH=/opt/noemata/bin:$PATH PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# Large results then go back to the system when they are freed.
+ENV MALLOC_MMAP_THRESHOLD_=131072
 WORKDIR /var/lib/noemata
 EXPOSE 8080
 ENTRYPOINT ["noemata"]

@@ -1,6 +1,7 @@
 """What each released version stored must open, whole, in this one."""
 
 import json
+from base64 import b64decode
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,10 @@ from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
 
 SAVED = sorted((Path(__file__).parents[2] / "fixtures").glob("v*/[sw]*.json"))
+DECODED_BLOBS = (
+    "SELECT path, hash, base64Decode(content), written_at "
+    "FROM input('path String, hash String, content String, written_at DateTime64(3, \\'UTC\\')')"
+)
 OPEN = {"threshold": ["high"], "disappears": ["silent"], "burn_rate": ["high"]}
 AFTER_A_CHANGE = {
     "threshold": [("firing", "new")],
@@ -34,15 +39,18 @@ def restored(request, workspace, clickhouse, zookeeper, database):
     for statement in saved["source"]:
         clickhouse.sql(statement, database)
     config = {"clickhouse": clickhouse.config(database), "file_store": saved["file_store"]}
-    if "files" in saved:
-        workspace.write({path: text.encode() for path, text in saved["files"].items()})
+    if "tables" not in saved:
+        workspace.write({path: text.encode() for path, text in saved.get("files", {}).items()})
+        workspace.write({path: b64decode(text) for path, text in saved.get("base64_files", {}).items()})
         assert build_catalog(read_draft(workspace.folder)).problems == []
     else:
         config |= {"fs": "remote", "keeper": {"hosts": [zookeeper.address]}}
         clickhouse.sql(f"CREATE DATABASE {store}")
         for table in saved["tables"]:
             clickhouse.sql(table["ddl"])
-            clickhouse.sql("\n".join([f"INSERT INTO {store}.{table['name']} FORMAT JSONEachRow", *table["rows"]]))
+            source = DECODED_BLOBS if "base64_rows" in table else ""
+            rows = table["base64_rows" if source else "rows"]
+            clickhouse.sql("\n".join([f"INSERT INTO {store}.{table['name']} {source} FORMAT JSONEachRow", *rows]))
     yield workspace.configure(**config).config
     clickhouse.sql(f"DROP DATABASE IF EXISTS {store} SYNC")
 

@@ -40,7 +40,7 @@ def reset(
     """Empty a workflow's state and resolve its open alerts. Safe while it runs, and its schedule stays as it is."""
     config = config_of(ctx)
     status = asyncio.run(_read(config, ref))
-    firing = status.record.firing
+    firing = 0 if status.record.reset else status.record.firing
     if sys.stdin.isatty() and not yes:
         question = f"Empty the state of {status.ref}, with {counted(firing, 'open alert')}?"
         typer.confirm(one_line(question), abort=True, err=True)
