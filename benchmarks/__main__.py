@@ -18,6 +18,7 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join
 parser.add_argument("--workload", action="append", choices=WORKLOADS, help="for throughput; the default is all")
 parser.add_argument("--seconds", type=int, default=30, help="the length of each throughput measurement")
 parser.add_argument("--minutes", type=int, default=10, help="the length of the soak")
+parser.add_argument("--hogs", type=int, default=0, help="how many busy processes run beside the soak")
 parser.add_argument("--no-views", dest="views", action="store_false", help="leave out refreshable views")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):

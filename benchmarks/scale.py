@@ -1,6 +1,9 @@
-"""Many workflows, many instances, and how long they can be kept up."""
+"""Many workflows, many alerts, and how long they can be kept up."""
 
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
 
 from benchmarks.deployment import Counts, cpu_seconds, memory_mib
 from benchmarks.workloads import Rule, load_spans, one_service, one_view
@@ -15,11 +18,23 @@ def _until_runs(scheduler, count):
     wait_until(lambda: Counts.of(scheduler).succeeded >= count, f"{count} runs", timeout=300, interval=2)
 
 
+@contextmanager
+def _hogs(count):
+    """Processes that each take all the CPU that they can get."""
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for hog in hogs:
+            hog.kill()
+            hog.wait()
+
+
 def soak(servers, options):
     """10,000 one-minute workflows. Lag leaves out the first occurrence, which was due before the process started."""
     load_spans(servers.clickhouse)
     time.sleep(60 - time.time() % 60)
-    with servers.serving(_mixed(10_000)) as [scheduler]:
+    with _hogs(options.hogs), servers.serving(_mixed(10_000)) as [scheduler]:
         _until_runs(scheduler, 10_000)
         first, memory, parts = Counts.of(scheduler), [], []
         for _ in range(options.minutes):
@@ -57,7 +72,7 @@ def growth(servers, options):
     for count in (10_000, 100_000):
         frame = {"view": {"tables": [{"from": {"sql": f"SELECT number AS Host FROM numbers({count})"}}]}}
         seconds, memory = _round_cost(servers, [Rule("count()", group_by="Host").workflow("1m")], frame=frame)
-        print(f"growth: {count} firing instances take {seconds:.2f} CPU s a run and {memory:.0f} MiB")
+        print(f"growth: {count} firing alerts take {seconds:.2f} CPU s a run and {memory:.0f} MiB")
 
 
 def handover(servers, options):

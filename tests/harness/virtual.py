@@ -112,6 +112,9 @@ class World:
                 heapq.heappop(self._events)[2]()
             else:
                 loop.step()
+                # No time passes while it has callbacks to run, so the others need not be asked again.
+                while loop._ready and loop.paused_until <= self.now and not condition():
+                    loop.step()
 
 
 def on_virtual_time(work):
