@@ -4,7 +4,7 @@ import asyncio
 
 import msgspec
 
-from noemata.coordination.coordinator import Coordinator, Entry
+from noemata.coordination.coordinator import Coordinator, decode_hint
 from noemata.support.batching import Batcher
 
 FEED_KEY = "notices"
@@ -28,21 +28,17 @@ class ChangeFeed:
 
     async def fresh(self) -> list[str] | None:
         """None when more were posted than are kept, so that any record may have changed."""
-        feed = _decode(await self._coordinator.get(FEED_KEY))
+        feed = decode_hint(await self._coordinator.get(FEED_KEY), _Feed, _Feed())
         unseen, self._seen = feed.posted - self._seen, feed.posted
-        if unseen > len(feed.refs):
+        if not 0 <= unseen <= len(feed.refs):
             return None
         return feed.refs[-unseen:] if unseen > 0 else []
 
     async def _post_all(self, refs: list[str]) -> list[None]:
         while True:
             entry = await self._coordinator.get(FEED_KEY)
-            feed = _decode(entry)
+            feed = decode_hint(entry, _Feed, _Feed())
             feed = _Feed(feed.posted + len(refs), (feed.refs + refs)[-KEPT:])
             if await self._coordinator.swap(FEED_KEY, entry, msgspec.json.encode(feed)):
                 return [None] * len(refs)
             await asyncio.sleep(0)
-
-
-def _decode(entry: Entry | None) -> _Feed:
-    return msgspec.json.decode(entry.value, type=_Feed) if entry else _Feed()

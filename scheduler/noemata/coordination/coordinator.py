@@ -1,11 +1,14 @@
 """What a coordinator offers. There are no watches and no ephemeral values: Keeper drops both without notice."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+import msgspec
 
 from noemata.support.errors import NoemataError
 
 RECORD_PREFIX = "r:"
+Value = TypeVar("Value")
 
 
 class CoordinationError(NoemataError):
@@ -30,3 +33,11 @@ class Coordinator(Protocol):
     async def keys(self, prefix: str) -> list[str]: ...
 
     async def close(self) -> None: ...
+
+
+def decode_hint(entry: Entry | None, shape: type[Value], empty: Value) -> Value:
+    """For a value that its writers can start afresh, so a damaged one need not stop them."""
+    try:
+        return msgspec.json.decode(entry.value, type=shape) if entry else empty
+    except ValueError:
+        return empty

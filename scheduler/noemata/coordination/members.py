@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import msgspec
 from cachetools import LRUCache
 
-from noemata.coordination.coordinator import CoordinationError, Coordinator, Entry
+from noemata.coordination.coordinator import CoordinationError, Coordinator, Entry, decode_hint
 from noemata.coordination.liveness import Pulse
 from noemata.support.batching import Batcher
 
@@ -29,6 +29,8 @@ class Member(msgspec.Struct, frozen=True, omit_defaults=True):
     reaches_clickhouse: bool
     # It finishes its runs, so its leases hold, but it takes no more.
     leaving: bool
+    # It has reached ClickHouse for a while now, so another's failure to is no outage that is beginning or ending.
+    steady: bool = False
     # How many groups it has admitted, and which of those still run.
     admitted: int = 0
     running: list[int] = []
@@ -62,7 +64,7 @@ class Members:
         """A number that heartbeats report as running until the block ends. None when there are no heartbeats."""
         yield None
 
-    async def renew(self, *, reaches_clickhouse: bool, leaving: bool) -> None:
+    async def renew(self, *, reaches_clickhouse: bool, steady: bool, leaving: bool) -> None:
         """Nobody is watching."""
 
     async def leave(self) -> None:
@@ -106,14 +108,14 @@ class Roster(Members):
         finally:
             self._running.remove(number)
 
-    async def renew(self, *, reaches_clickhouse: bool, leaving: bool) -> None:
+    async def renew(self, *, reaches_clickhouse: bool, steady: bool, leaving: bool) -> None:
         def renewed(rows: dict[str, Member]) -> dict[str, Member]:
             if self.me in self._rows and self.me not in rows:
                 self.rejoins += 1
             self._beat += 1
             self._pulses = {member: self._pulses.get(member) or Pulse(DEAD_SECONDS) for member in rows}
             alive = {member: row for member, row in rows.items() if not self._pulses[member].stopped(row.beat)}
-            mine = Member(self._beat, reaches_clickhouse, leaving, self._admitted, sorted(self._running))
+            mine = Member(self._beat, reaches_clickhouse, leaving, steady, self._admitted, sorted(self._running))
             return alive | {self.me: mine}
 
         began = self._clock()
@@ -143,9 +145,10 @@ class Roster(Members):
         self._rows = rows
         self._heard.update(rows)
         staying = [member for member, row in rows.items() if not row.leaving]
-        # When none reaches ClickHouse, all keep their workflows, whose open alerts they still resend.
-        self.takers = frozenset([member for member in staying if rows[member].reaches_clickhouse] or staying)
+        working = [member for member in staying if rows[member].reaches_clickhouse]
+        # In an outage all keep their workflows, with the runs that wait and the open alerts that they resend.
+        self.takers = frozenset(working if any(rows[member].steady for member in working) else staying)
 
 
 def decode_roster(entry: Entry | None) -> dict[str, Member]:
-    return msgspec.json.decode(entry.value, type=dict[str, Member]) if entry else {}
+    return decode_hint(entry, dict[str, Member], {})

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from noemata.coordination.coordinator import Coordinator
+from noemata.coordination.coordinator import Coordinator, decode_hint
 from noemata.support.times import Millis
 
 OUTAGES_KEY = "outages"
@@ -16,7 +16,7 @@ async def merge_outages(coordinator: Coordinator, known: Outages, ended: Millis 
     """Store what we know, and return it with what others knew. `ended` closes those that go on."""
     while True:
         entry = await coordinator.get(OUTAGES_KEY)
-        stored = msgspec.json.decode(entry.value, type=Outages) if entry else {}
+        stored = decode_hint(entry, Outages, {})
         starts = sorted(stored.keys() | known.keys())[-KEPT:]
         merged = {start: stored.get(start) or known.get(start) or ended for start in starts}
         if merged == stored or await coordinator.swap(OUTAGES_KEY, entry, msgspec.json.encode(merged)):

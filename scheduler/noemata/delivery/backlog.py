@@ -41,7 +41,7 @@ class _Sequence(Generic[Item]):
     source: Source[Item]
     key: Hashable
     rank: int
-    entries: list[Entry[Item]] = field(default_factory=list)
+    entries: OrderedDict[Entry[Item], None] = field(default_factory=OrderedDict)
 
 
 class Backlog(Generic[Item]):
@@ -51,7 +51,8 @@ class Backlog(Generic[Item]):
         self.size = 0
         self._turns: defaultdict[int, OrderedDict[Source[Item], OrderedDict[_Sequence[Item], None]]]
         self._turns = defaultdict(OrderedDict)
-        self._deferred: dict[_Sequence[Item], None] = {}
+        # With whether it is itself suspect.
+        self._deferred: dict[_Sequence[Item], bool] = {}
 
     def add(self, source: Source[Item], number: int, item: Item, rank: int, key: Hashable, at: float) -> None:
         sequence = source.sequences.get(key)
@@ -63,7 +64,7 @@ class Backlog(Generic[Item]):
             sequence.rank = rank
             self._enter(sequence)
         source.waiting[number] = Entry(item, number, at, sequence)
-        sequence.entries.append(source.waiting[number])
+        sequence.entries[source.waiting[number]] = None
         self.size += 1
 
     def first(self, count: int) -> list[Entry[Item]]:
@@ -76,7 +77,7 @@ class Backlog(Generic[Item]):
         if sequence.source.waiting.pop(entry.number, None) is None:
             return False
         self.size -= 1
-        sequence.entries.remove(entry)
+        del sequence.entries[entry]
         if not sequence.entries:
             self._leave(sequence)
             del sequence.source.sequences[sequence.key]
@@ -85,15 +86,19 @@ class Backlog(Generic[Item]):
         return True
 
     def defer(self, entries: Iterable[Entry[Item]]) -> None:
-        """Leave these, and what must follow them, out of `first` until `resume`."""
-        for sequence in {entry.sequence: None for entry in entries if entry.sequence.entries}:
-            self._leave(sequence)
-            self._deferred[sequence] = None
+        """Leave these suspects out of `first` until `resume`, and the rest of their sources, which may be no better."""
+        suspects = {entry.sequence: None for entry in entries if entry.sequence.entries}
+        for source in {sequence.source: None for sequence in suspects}:
+            for sequence in source.sequences.values():
+                if sequence not in self._deferred:
+                    self._leave(sequence)
+                self._deferred[sequence] = sequence in suspects or self._deferred.get(sequence, False)
 
-    def resume(self) -> None:
-        deferred, self._deferred = self._deferred, {}
-        for sequence in deferred:
-            self._enter(sequence)
+    def resume(self, *, suspects: bool = True) -> None:
+        for sequence in sorted(self._deferred, key=self._deferred.__getitem__):
+            if suspects or not self._deferred[sequence]:
+                del self._deferred[sequence]
+                self._enter(sequence)
 
     def _in_turn(self, rank: int, count: int) -> Iterator[Entry[Item]]:
         sources = islice(self._turns[rank].values(), count)

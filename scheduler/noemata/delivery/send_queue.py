@@ -87,12 +87,12 @@ class SendQueue(Generic[Item]):
         self._sink, self._config, self._order = sink, config, order
         self._backlog: Backlog[Item] = Backlog()
         # What only this process knows of. It waits for as long as there is room.
-        self._volatile: Source[Item] = Source()
+        self.volatile: Source[Item] = Source()
         self.sources: dict[str, Source[Item]] = {}
         # Called when a source's acknowledged number may have risen.
         self._progress: dict[Source[Item], Callable[[], None]] = {}
         self._backoff = FIRST_BACKOFF_SECONDS
-        self._resume_at = 0.0
+        self._resume_at, self._batch_size = 0.0, sink.batch_size
         self._has_work, self.is_idle, self._closing = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self.is_idle.set()
         self._complained: dict[str, float] = {}
@@ -102,7 +102,11 @@ class SendQueue(Generic[Item]):
         self._task = asyncio.create_task(self._run(), name=f"send queue {self.name}")
 
     def put(self, items: Sequence[Item]) -> None:
-        self._add(self._volatile, list(enumerate(items, self._volatile.last + 1)))
+        self._add(self.volatile, list(enumerate(items, self.volatile.last + 1)))
+
+    def clear(self) -> int:
+        """Forget what was `put`, and say how much that was."""
+        return self._discard(self.volatile.waiting.values())
 
     def follow(
         self, ref: str, outbox: Sequence[tuple[int, Item]], acknowledged: int, progress: Callable[[], None]
@@ -129,7 +133,7 @@ class SendQueue(Generic[Item]):
         await wait_for_event(self.is_idle, seconds)
         self._task.cancel()
         await asyncio.wait([self._task])
-        if left := self._discard(self._volatile.waiting.values()):
+        if left := self.clear():
             log.error("delivery.abandoned", extra={"destination": self.name, "count": left})
             self.stats.dropped += left
 
@@ -155,13 +159,15 @@ class SendQueue(Generic[Item]):
             await self._has_work.wait()
             if sink.linger_seconds and backlog.size < sink.batch_size:
                 await wait_for_event(self._closing, sink.linger_seconds)
+            if not backlog.first(1):
+                backlog.resume(suspects=False)
             if self._clock() >= self._resume_at or not backlog.first(1):
                 backlog.resume()
-                self._resume_at = self._clock() + DEFER_SECONDS
             try:
-                await halving(backlog.first(sink.batch_size), self._send)
+                await halving(backlog.first(self._batch_size), self._send)
             except UnavailableError as error:
                 await self._back_off(error)
+                self._resume_at = self._clock() + DEFER_SECONDS
             # A sink need not wait for anything, and runs must go on.
             await asyncio.sleep(0)
             if not backlog.size:
@@ -175,6 +181,7 @@ class SendQueue(Generic[Item]):
         except UnavailableError as error:
             if error.suspect:
                 self._backlog.defer(batch)
+                self._batch_size = max(1, len(batch) // 2)
             raise
         except Exception as error:
             # An unexpected error is most likely one item's doing, so it is narrowed down in the same way.
@@ -185,6 +192,7 @@ class SendQueue(Generic[Item]):
         if not self.stats.up:
             log.info("delivery.recovered", extra={"destination": self.name})
         self.stats.up, self._backoff = True, FIRST_BACKOFF_SECONDS
+        self._batch_size = min(2 * self._batch_size, self._sink.batch_size)
         self._fail(batch[:rejected], "the receiver rejected part of a batch")
         self.stats.delivered += self._finish(batch[rejected:])
         return True

@@ -25,7 +25,7 @@ from noemata.support.errors import UsageError
 FLUSH_SECONDS = 1.0
 RESOLVED_REPEATS = 4
 _RANKS = {severity: rank for rank, severity in enumerate(get_args(Severity))}
-# A round of resends starts only when the last has ended.
+# A round of resends replaces the last.
 _UNBOUNDED = QueueConfig(capacity=sys.maxsize)
 _SELF_ALERTS = ""
 
@@ -36,7 +36,7 @@ class Stats(Protocol):
 
 def _order(event: Event) -> tuple[int, Hashable]:
     """A group's transitions stay in order whatever their severity, for a receiver that knows an alert by its group."""
-    group = msgspec.json.encode(event.group, order="sorted")
+    group = msgspec.json.encode((event.workflow, event.group), order="sorted")
     return _RANKS[event.severity], group if event.kind in ("firing", "resolved") else (group, event.severity)
 
 
@@ -54,7 +54,6 @@ class Delivery:
         clock: Callable[[], times.Millis] = times.now,
     ) -> None:
         self._config, self._database, self._metrics = config, database, metrics
-        self.capacity = config.capacity
         intervals = [each.resend_interval for each in config.destinations if each.type == "alertmanager"]
         self._resolutions = Resolutions(RESOLVED_REPEATS * max(intervals, default=0) / times.SECOND)
         self._known = Knowledge(clock, is_owner, public_url, self._resolutions)
@@ -125,6 +124,14 @@ class Delivery:
         self.follow(ref, (), (), {}, lambda: None)
         self.hold_uncommitted(ref, ())
 
+    def within_capacity(self, uncommitted: Sequence[Event]) -> Sequence[Event]:
+        """The newest of them. The rest count as dropped."""
+        if (excess := len(uncommitted) - self._config.capacity) > 0:
+            for queue in self._queues:
+                queue.stats.dropped += excess
+                queue.stats.last_loss = asyncio.get_running_loop().time(), "too many events waited for a commit"
+        return uncommitted[-self._config.capacity :]
+
     def send_uncommitted(self, events: Sequence[Event]) -> None:
         """Only to Alertmanager, which forgets them by itself if they are never committed."""
         for transitions, _ in self._peers.values():
@@ -138,6 +145,10 @@ class Delivery:
         self.hold_uncommitted(_SELF_ALERTS, firing)
         for queue in self._queues:
             queue.put(events)
+
+    @property
+    def has_unsent_self_alerts(self) -> bool:
+        return any(queue.volatile.waiting for queue in self._queues)
 
     def stats(self) -> Iterator[tuple[str, DeliveryStats]]:
         """By destination. An Alertmanager peer has two."""

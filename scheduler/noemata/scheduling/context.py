@@ -30,8 +30,8 @@ class Context:
     delivery: Delivery
     observer: Observer
     stopping: bool = False
-    # Whether this replica reaches ClickHouse and can read the definitions.
-    can_work: bool = True
+    # Whether this replica has reached ClickHouse, and read the definitions, for a while now.
+    steady: bool = True
     # The workflows that are placed here.
     assigned: set[str] = field(default_factory=set)
     timed_out: set[str] = field(default_factory=set)

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
+from noemata.coordination.coordinator import CoordinationError
 from noemata.coordination.outages import Outages, merge_outages
 from noemata.scheduling.ports import Observer
 from noemata.state.store import Storage
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 # One failure is common under load, and moving every workflow for it would cost more than it saves.
 FAILURES_UNTIL_DOWN = 3
 PING_PATIENCE_SECONDS = 5.0
+# Every replica has seen the end of an outage by then.
+STEADY_SECONDS = 15.0
 
 
 class Dependency:
@@ -24,11 +27,16 @@ class Dependency:
     def __init__(self, name: str, observer: Observer) -> None:
         self.name, self._observer = name, observer
         self._failures = 0
+        self._failed_at = -math.inf
         self.error = ""
 
     @property
     def up(self) -> bool:
         return self._failures < FAILURES_UNTIL_DOWN
+
+    @property
+    def steady(self) -> bool:
+        return not self._failures and asyncio.get_running_loop().time() - self._failed_at > STEADY_SECONDS
 
     async def attempt(self, call: Awaitable[object], patience: float | None = None) -> bool:
         try:
@@ -37,7 +45,7 @@ class Dependency:
         except SchemaOutdatedError:
             raise
         except (NoemataError, TimeoutError) as error:
-            self._failures += 1
+            self._failures, self._failed_at = self._failures + 1, asyncio.get_running_loop().time()
             self.error = "it did not answer in time" if isinstance(error, TimeoutError) else describe(error)
             if self._failures == FAILURES_UNTIL_DOWN:
                 log.error("dependency.down", extra={"dependency": self.name, "error": self.error})
@@ -69,16 +77,18 @@ class ClickHouseHealth(Dependency):
     async def check(self) -> bool:
         return await self._checks.submit(None)
 
-    async def share_outages(self) -> None:
-        """Reads at the start, and writes when an outage begins or ends."""
-        answering = self.answering.is_set()
-        if self._shared != (self._outages, answering):
-            with suppress(NoemataError):
+    async def share_outages(self) -> bool:
+        """Reads at the start, and writes when an outage begins or ends. False when the coordinator did not answer."""
+        answering, known = self.answering.is_set(), dict(self._outages)
+        if self._shared != (known, answering):
+            try:
                 ended = self._storage.clock() if answering else None
-                known = dict(self._outages)
                 merged = await merge_outages(self._storage.coordinator, known, ended)
-                if known == self._outages:
-                    self._outages, self._shared = merged, (dict(merged), answering)
+            except NoemataError as error:
+                return not isinstance(error, CoordinationError)
+            if known == self._outages:
+                self._outages, self._shared = merged, (dict(merged), answering)
+        return True
 
     async def _check_for_all(self, callers: list[None]) -> list[bool]:
         answered = await self.attempt(self._ping(), PING_PATIENCE_SECONDS)

@@ -1,7 +1,7 @@
 """Workflows with one schedule that may share a scan. The way of an occurrence reads from top to bottom here."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from noemata.queries.sharing import SharedScans
@@ -12,6 +12,9 @@ from noemata.scheduling.turn import Turn
 from noemata.state.lease import Lease
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+# How long a group waits for a member that is slow to load its state.
+STRAGGLER_SECONDS = 1.0
 
 
 class Group:
@@ -26,15 +29,16 @@ class Group:
         while runners := [runner for runner in self.runners if not runner.gone]:
             self.wake.clear()
             now = context.storage.clock()
-            if ready := [runner for runner in runners if runner.look_at <= now and not runner.busy]:
-                await asyncio.gather(*(self._prepare(runner) for runner in _claimed(ready)))
-                if planned := {runner: runner.planned for runner in ready if runner.planned}:
-                    has_slot = asyncio.Event()
-                    task = self._spawn(self._evaluate(planned, has_slot))
-                    await has_slot.wait()
-                    context.running.add(task)
-                    task.add_done_callback(context.running.discard)
-            else:
+            ready = _claimed([each for each in runners if each.look_at <= now and not (each.busy or each.planned)])
+            if preparing := [self._spawn(_prepare(each)) for each in ready]:
+                await asyncio.wait(preparing, timeout=STRAGGLER_SECONDS)
+            if planned := {runner: runner.planned for runner in self.runners if runner.planned and not runner.busy}:
+                has_slot = asyncio.Event()
+                task = self._spawn(self._evaluate(planned, has_slot))
+                await has_slot.wait()
+                context.running.add(task)
+                task.add_done_callback(context.running.discard)
+            elif not ready:
                 await context.timers.sleep(self.wake, max(now + 1, min(runner.look_at for runner in runners)))
 
     async def _evaluate(self, planned: dict[Runner, Run], has_slot: asyncio.Event) -> None:
@@ -42,16 +46,17 @@ class Group:
         async with Turn(context, source, [runner.ref for runner in planned]) as turn:
             has_slot.set()
             # Since they were planned, they may have moved to another group, or ClickHouse may have gone down.
-            is_up = context.clickhouse.answering.is_set()
-            runners = _claimed([each for each, run in planned.items() if each.planned is run and is_up])
+            runners = [runner for runner, run in planned.items() if runner.planned is run]
+            for runner in runners:
+                runner.planned = None
+            runners = _claimed(runners if context.clickhouse.answering.is_set() else [])
             with context.members.admission() as admission:
                 leases = await asyncio.gather(*(runner.admit(planned[runner], admission) for runner in runners))
                 admitted = sum(lease is not None for lease in leases)
                 scans = SharedScans(context.queries, turn.send, context.kept_out, admitted)
                 try:
                     runs = (
-                        self._execute(each, planned[each], lease, scans)
-                        for each, lease in zip(runners, leases, strict=True)
+                        _execute(each, planned[each], lease, scans) for each, lease in zip(runners, leases, strict=True)
                     )
                     await asyncio.gather(*runs)
                 finally:
@@ -59,20 +64,20 @@ class Group:
         for notify in {runner.notify for runner in planned}:
             notify()
 
-    async def _prepare(self, runner: Runner) -> None:
-        await runner.prepare()
-        runner.busy = False
-        if runner.notify != self.wake.set:
-            runner.notify()
 
-    async def _execute(self, runner: Runner, run: Run, lease: Lease | None, scans: SharedScans) -> None:
-        runner.planned = None
-        if lease:
-            await runner.execute(run, lease, scans)
-        runner.busy = False
+async def _prepare(runner: Runner) -> None:
+    await runner.prepare()
+    runner.busy = False
+    runner.notify()
 
 
-def _claimed(runners: Sequence[Runner]) -> Sequence[Runner]:
+async def _execute(runner: Runner, run: Run, lease: Lease | None, scans: SharedScans) -> None:
+    if lease:
+        await runner.execute(run, lease, scans)
+    runner.busy = False
+
+
+def _claimed(runners: list[Runner]) -> list[Runner]:
     for runner in runners:
         runner.busy = True
     return runners

@@ -64,15 +64,16 @@ class Manager:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        await self._briefly(
-            asyncio.gather(*(each.hand_over(final=True) for each in self._left()), return_exceptions=True)
-        )
+        # A run that was cut short must not be recorded as a quiet success.
+        last_words = (runner.hand_over(final=True) for runner in self._left() if not runner.busy)
+        await self._briefly(asyncio.gather(*last_words, return_exceptions=True))
         await self._briefly(context.members.leave())
 
     async def _work(self) -> None:
         # No window may be judged before earlier outages are known.
         await self._context.clickhouse.check()
-        await self._context.clickhouse.share_outages()
+        while not await self._context.clickhouse.share_outages():
+            await asyncio.sleep(FEED_SECONDS)
         for work in (self._tick(), self._watch_clickhouse(), self._follow_changes()):
             self._spawn(work)
         await self._loop.create_future()
@@ -131,8 +132,9 @@ class Manager:
     async def _renew(self) -> None:
         context, rejoins = self._context, self._context.members.rejoins
         # With a stale listing it would not know of new workflows, so it takes no share while another member can.
-        context.can_work = context.clickhouse.up and self.store.up
-        await context.members.renew(reaches_clickhouse=context.can_work, leaving=context.stopping)
+        can_work = context.clickhouse.up and self.store.up
+        context.steady = context.clickhouse.steady and self.store.steady
+        await context.members.renew(reaches_clickhouse=can_work, steady=context.steady, leaving=context.stopping)
         self.joined = True
         if context.members.rejoins != rejoins:
             self._recorded_for = None

@@ -81,6 +81,8 @@ class Run:
         except UnreachableError:
             raise
         except NoemataError as error:
+            if not await self._context.clickhouse.check():
+                raise UnreachableError(str(error)) from None
             self._load_error = error
 
     async def admit(self, occurrence: Occurrence, admission: int | None) -> Lease | None:
@@ -94,7 +96,10 @@ class Run:
             is_healthy = record.last_success and not record.error
             quiet = (admission, self._started_at) if admission and is_frequent and is_healthy else None
             record = replace(record, cursor=occurrence.at, admission=quiet)
-        return await context.leases.take(self._store, self._seen, record)
+        lease = await context.leases.take(self._store, self._seen, record)
+        if lease:
+            self._transaction.admitted(lease.record)
+        return lease
 
     async def execute(self, lease: Lease, scans: SharedScans) -> RunResult:
         context = self._context

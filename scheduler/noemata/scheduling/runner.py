@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from noemata.clickhouse.database import UnreachableError
 from noemata.coordination.coordinator import CoordinationError
@@ -10,7 +10,7 @@ from noemata.queries.sharing import SharedScans
 from noemata.scheduling.context import Context
 from noemata.scheduling.run import Occurrence, Run
 from noemata.scheduling.upkeep import keep_up
-from noemata.state.commit import CANNOT_COMMIT
+from noemata.state.commit import CANNOT_COMMIT, Transaction
 from noemata.state.lease import Lease
 from noemata.state.record import NO_RECORD, Record
 from noemata.state.refs import split_ref
@@ -71,6 +71,7 @@ class Runner:
     def wake(self, *, record_changed: bool = False, hurry: bool = False) -> None:
         self.look_at, self._read_at = 0, None if record_changed else self._read_at
         self._hurried |= hurry
+        self.planned = None
         self.notify()
 
     def distrust(self) -> None:
@@ -113,7 +114,7 @@ class Runner:
             self._look(self._now() + SECOND)
             return
         try:
-            record = await store.record() if self.has_record else NO_RECORD
+            record = await store.record() if self.has_record or self._followed else NO_RECORD
             free = await context.leases.free(record) if record.owner in (None, context.members.me) else None
             if free and (settled := self._acknowledged(free)) != record:
                 await store.replace(record, settled)
@@ -126,6 +127,15 @@ class Runner:
 
     async def _is_still_needed(self) -> bool:
         context, store = self._context, self._store
+        if store.uncommitted and store.uncommitted.failed:
+            # A successor would know nothing of these events.
+            store.forget()
+            record, self._read_at = await store.record(), None
+            if free := await context.leases.free(record):
+                with suppress(NoemataError):
+                    await Transaction(store, context.delivery, record, store.uncommitted.version).retry(free)
+            if store.uncommitted:
+                return True
         if context.stopping and self.ref in context.leases.active.values():
             self._read_at = None
             return True
@@ -136,7 +146,7 @@ class Runner:
             self._record = await store.record()
             await self._follow(self._record)
         has_unsent = context.delivery.has_unsent(self.ref)
-        if context.stopping or context.can_work or not (store.alerts or has_unsent):
+        if context.stopping or context.steady or not (store.alerts or has_unsent):
             return context.stopping and has_unsent
         # Replicas notice an outage one by one, and a successor that cannot load our alerts would let them lapse.
         store.forget()
@@ -184,6 +194,8 @@ class Runner:
         record = await store.record()
         free = await context.leases.free(record)
         self._record, workflow = free or record, context.definitions.listing.runnable(self.ref)
+        if not store.uncommitted and (record.cursor or 0) >= (self._unwritten[0] or 0):
+            self._unwritten = None, None
         self._plan_next(workflow.schedule if workflow else None, now)
         # Neither of these may keep a run from paging, or from reporting what is wrong.
         with self._noting_trouble():
@@ -196,12 +208,12 @@ class Runner:
         with self._noting_trouble(CANNOT_COMMIT):
             # A run's admission carries the acknowledgements.
             acknowledged = self._acknowledged(free)
-            if await keep_up(context, store, record, acknowledged):
-                self.wake()
+            if await keep_up(context, store, record, acknowledged, is_due=bool(is_due)):
+                self._look(0)
                 return
             if acknowledged != free and not is_due:
                 await store.replace(record, acknowledged)
-                self.wake()
+                self._look(0)
         if workflow and is_due and plan:
             run = Run(context, store, workflow, record, free)
             await run.load()

@@ -5,6 +5,8 @@ has died leaves none unresolved.
 """
 
 import asyncio
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,20 +15,26 @@ from msgspec.structs import replace
 
 from noemata.alerts.events import Event, resolution
 from noemata.alerts.identity import Identity, identity_of
+from noemata.coordination.coordinator import decode_hint
 from noemata.scheduling.context import Context
+from noemata.scheduling.failing import FailingWorkflows
 from noemata.scheduling.faults import Fault, faults_of
 from noemata.scheduling.manager import Manager
 from noemata.sql.scan import fingerprint
 from noemata.support.errors import NoemataError
-from noemata.support.times import SECOND, Millis
+from noemata.support.times import MINUTE, SECOND, Millis
 
 CHECK_SECONDS = 1.0
 SHARE_SECONDS = 2.0
 # Long enough for a workflow's next owner to find its fault, and to say so.
 KEEP_FIRING = 10 * SECOND
+# A replica that has just started may need this long to find a fault again.
+ADOPTED_GRACE = 2 * MINUTE
 # These keep the shared value far under Keeper's limit.
 MAX_SHARED, SUMMARY_CHARACTERS = 50, 1000
-WATCHDOG = Fault("NoemataWatchdog", "The scheduler is running", "This always fires. If it stops, nothing is alerting.")
+WATCHDOG = Fault(
+    "NoemataWatchdog", "The scheduler is running", "This always fires. If it stops, nothing is alerting.", waits=False
+)
 
 # By member: each of its alerts, and whether it still sees the fault.
 _Shared = dict[str, list[tuple[Event, bool]]]
@@ -45,6 +53,9 @@ class SelfAlerts:
         self._pending: dict[Identity, Millis] = {}
         self._firing: dict[Identity, _Firing] = {}
         self._elsewhere: dict[Identity, tuple[Event, bool]] = {}
+        # Resolutions that a destination may not have yet.
+        self._unsent: deque[Event] = deque(maxlen=MAX_SHARED)
+        self._workflows = FailingWorkflows(context)
 
     async def watch(self) -> None:
         while True:
@@ -56,22 +67,32 @@ class SelfAlerts:
         while True:
             try:
                 await self._share()
-            except (NoemataError, msgspec.DecodeError):
+            except NoemataError:
                 self._elsewhere = {}
             await asyncio.sleep(SHARE_SECONDS)
 
+    def _faults(self) -> Iterator[Fault]:
+        manager, context = self._manager, self._context
+        if self._config.enabled:
+            yield from faults_of(manager, context)
+            events = [*(each.event for each in self._firing.values()), *(row[0] for row in self._elsewhere.values())]
+            open_keys = {event.workflow or event.labels.get("cause", "") for event in events}
+            can_run = context.clickhouse.up and manager.coordinator.up
+            yield from self._workflows.faults(manager.runners, open_keys, can_run=can_run)
+        if self._config.watchdog:
+            yield WATCHDOG
+
     def _check(self, now: Millis) -> None:
-        config, events = self._config, []
-        faults = [*(faults_of(self._manager, self._context) if config.enabled else ()), *[WATCHDOG] * config.watchdog]
-        found = {identity_of(event): event for event in (self._event(fault, now) for fault in faults)}
+        events, made = [], ((self._event(fault, now), fault.waits) for fault in self._faults())
+        found = {identity_of(event): (event, waits) for event, waits in made}
         self._pending = {identity: self._pending.get(identity, now) for identity in found}
-        for identity, event in found.items():
-            since, hold = self._pending[identity], 0 if event.name == WATCHDOG.name else config.hold
+        for identity, (event, waits) in found.items():
+            since, hold = self._pending[identity], self._config.hold
             if firing := self._firing.get(identity):
                 firing.event, firing.seen_at = replace(firing.event, title=event.title, summary=event.summary), now
             elif identity in self._elsewhere:
                 self._firing[identity] = _Firing(self._elsewhere[identity][0], now)
-            elif now - since >= hold:
+            elif now - since >= hold or not waits:
                 # Two incidents begin at least this far apart, and two replicas notice one at nearly the same time.
                 event = replace(event, id=fingerprint(identity, since // (hold + KEEP_FIRING)))
                 self._firing[identity] = _Firing(event, now)
@@ -82,6 +103,12 @@ class SelfAlerts:
                 del self._firing[identity]
                 if not self._elsewhere.get(identity, (None, False))[1]:
                     events.append(resolution(firing.event, "recovered", state_id="", at=now))
+        self._send(events)
+
+    def _send(self, events: list[Event]) -> None:
+        if not self._context.delivery.has_unsent_self_alerts:
+            self._unsent.clear()
+        self._unsent += [event for event in events if event.kind == "resolved"]
         self._context.delivery.send_self_alerts(events, [firing.event for firing in self._firing.values()])
 
     def _event(self, fault: Fault, now: Millis) -> Event:
@@ -100,24 +127,23 @@ class SelfAlerts:
         )
 
     async def _share(self) -> None:
-        context = self._context
-        entry, me = await context.storage.coordinator.get(self._key), context.members.me
-        stored = msgspec.json.decode(entry.value, type=_Shared) if entry else {}
-        others = {
-            member: rows for member, rows in stored.items() if member != me and await context.members.is_alive(member)
-        }
-        self._elsewhere = {
-            identity_of(row[0]): row
-            for row in sorted((row for rows in others.values() for row in rows), key=lambda row: row[1])
-        }
-        for event, _ in (row for member in stored.keys() - others.keys() - {me} for row in stored[member]):
-            self._adopt(event)
-        mine = [(each.event, each.is_seen) for each in islice(self._firing.values(), MAX_SHARED)]
-        if (wanted := others | ({me: mine} if mine else {})) != stored:
-            await context.storage.coordinator.swap(self._key, entry, msgspec.json.encode(wanted))
+        coordinator, members = self._context.storage.coordinator, self._context.members
+        entry = await coordinator.get(self._key)
+        stored = decode_hint(entry, _Shared, {})
+        others = {member: rows for member, rows in stored.items() if member != members.me}
+        for member in [member for member in others if not await members.is_alive(member)]:
+            self._adopt([event for event, _ in others.pop(member)])
+        # One replica that still sees the fault decides.
+        rows = sorted((row for rows in others.values() for row in rows), key=lambda row: row[1])
+        self._elsewhere = {identity_of(event): (event, seen) for event, seen in rows if event.kind == "firing"}
+        mine = [(event, False) for event in self._unsent]
+        mine += [(each.event, each.is_seen) for each in islice(self._firing.values(), MAX_SHARED)]
+        if (wanted := others | ({members.me: mine} if mine else {})) != stored:
+            await coordinator.swap(self._key, entry, msgspec.json.encode(wanted))
 
-    def _adopt(self, event: Event) -> None:
-        """It is sent again, because its replica may have died first."""
-        if (identity := identity_of(event)) not in self._firing:
-            self._firing[identity] = _Firing(event, self._context.storage.clock())
-            self._context.delivery.send_self_alerts([event], [firing.event for firing in self._firing.values()])
+    def _adopt(self, events: list[Event]) -> None:
+        """They are sent again, because their replica may have died first."""
+        new = [event for event in events if event.kind == "resolved" or identity_of(event) not in self._firing]
+        seen_at = self._context.storage.clock() + ADOPTED_GRACE
+        self._firing |= {identity_of(event): _Firing(event, seen_at) for event in new if event.kind == "firing"}
+        self._send(new)

@@ -1,4 +1,4 @@
-"""What a workflow's record needs with no run: a reset, a removal, expiry, or a renewal that prevents it."""
+"""What a workflow's record needs with no run: a reset, a removal, a commit that failed, expiry or renewal."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from noemata.state.record import NO_RECORD, Record
 from noemata.state.store import StateStore
 
 
-async def keep_up(context: Context, store: StateStore, seen: Record, free: Record) -> bool:
+async def keep_up(context: Context, store: StateStore, seen: Record, free: Record, *, is_due: bool) -> bool:
     """Make the most pressing write, and say whether there was one. `free` is `seen` without its last lease."""
     listing, retention, now = context.definitions.listing, context.storage.retention, context.storage.clock()
     workflow, retired = listing.workflows.get(store.ref), listing.retired(store.ref)
@@ -19,7 +19,9 @@ async def keep_up(context: Context, store: StateStore, seen: Record, free: Recor
     age = store.age_of(seen.payload) if seen.payload else 0
     if seen.reset or (age >= retention and not lasts):
         await Transaction(store, context.delivery, seen, seen.version).clear(free)
-    elif retired and (seen.firing or (store.uncommitted and store.uncommitted.failed)):
+    elif store.uncommitted and store.uncommitted.failed and not is_due:
+        await Transaction(store, context.delivery, seen, store.uncommitted.version).retry(free)
+    elif retired and seen.firing:
         # Another replica may have run it from a revision that is newer than ours.
         if (await context.definitions.refresh()).retired(store.ref):
             await Transaction(store, context.delivery, seen, seen.version).clear(free)

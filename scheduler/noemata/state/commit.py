@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from noemata.alerts.events import Event, resolution
 from noemata.delivery.sender import Delivery
 from noemata.evaluation.evaluation import Slice
-from noemata.evaluation.state import EMPTY_STATE
+from noemata.evaluation.state import EMPTY_STATE, open_alerts
 from noemata.state.lease import Lease, LeaseLostError
 from noemata.state.payloads import PayloadMissingError, packed, unpacked
 from noemata.state.record import Record
@@ -52,10 +52,21 @@ class Transaction:
             self._dropped = await store.alerts_to_resolve(record)
         self._outbox = await self._unless_lost(store.outbox(record)) or ()
 
+    def admitted(self, record: Record) -> None:
+        """Uncommitted work is carried on only if nothing has happened to the workflow since."""
+        earlier, seen = self._store.uncommitted, self._seen
+        if earlier is None:
+            return
+        is_next = (earlier.follows, earlier.version) == (seen.state_id, self._version) and not seen.reset
+        if is_next and (seen.cursor or 0) <= (earlier.cursor or 0):
+            earlier.follows, earlier.cursor = record.state_id, max(record.cursor or 0, earlier.cursor or 0) or None
+        else:
+            self._settle()
+
     async def begin(self, record: Record, at: Millis) -> tuple[bytes | None, Millis | None]:
         """The state to start from, and when it was evaluated if that was never committed."""
         self._committed, earlier = await unpacked(self._committed), self._store.uncommitted
-        if earlier and not record.reset and (earlier.follows, earlier.version) == (record.state_id, self._version):
+        if earlier:
             self.state_id, self._owed, self._has_failed = earlier.state_id, earlier.events, earlier.failed
             return await unpacked(earlier.state), earlier.at
         # The old state stays committed until this run commits, so its successor needs an id that a retry finds too.
@@ -74,7 +85,7 @@ class Transaction:
             self._settle()
             if not is_same:
                 state = await packed(result.state)
-                store.uncommitted = Uncommitted(before.state_id, self._version, state, self.state_id, at)
+                store.uncommitted = Uncommitted(before.state_id, before.cursor, self._version, state, self.state_id, at)
             # Otherwise the heartbeat shows the success, and the next admission stores it.
             if result.done and not before.admission:
                 await lease.write(before.succeeded(store.storage.clock()))
@@ -82,10 +93,11 @@ class Transaction:
 
         def keep_uncommitted() -> None:
             """The next run goes on from here and commits both. People need the page before that."""
-            kept = [*self._owed[-self._delivery.capacity :], *result.events]
+            self._owed = self._delivery.within_capacity(self._owed)
+            kept = [*self._owed, *result.events]
             state_id = store.storage.unique()
             store.uncommitted = Uncommitted(
-                before.state_id, self._version, result.state, state_id, at, kept, failed=True
+                before.state_id, before.cursor, self._version, result.state, state_id, at, kept, failed=True
             )
             self._delivery.hold_uncommitted(store.ref, result.open_alerts if scheduled else ())
             self._delivery.send_uncommitted(result.events)
@@ -111,14 +123,27 @@ class Transaction:
 
     async def clear(self, free: Record) -> None:
         """Empty the state and resolve its alerts, with no run. Try once."""
-        store = self._store
-        store.uncommitted = None
-        await self.load(drop=True)
-        await self.begin(free, store.storage.clock())
-        record = await self._stage(free, EMPTY_STATE, 0, self._owed)
-        if await store.replace(self._seen, record):
-            store.remember(record, (), self._outbox)
         self._settle()
+        await self.load(drop=True)
+        await self.begin(free, self._store.storage.clock())
+        await self._write_once(free, EMPTY_STATE)
+
+    async def retry(self, free: Record) -> None:
+        """Commit what earlier runs could not, with no run. Try once."""
+        self.admitted(free)
+        if earlier := self._store.uncommitted:
+            await self.load()
+            state, _ = await self.begin(free, earlier.at)
+            record = replace(free, cursor=earlier.cursor)
+            is_mended = (record.error or CANNOT_COMMIT).startswith(CANNOT_COMMIT)
+            await self._write_once(record.succeeded(earlier.at) if is_mended else record, state or EMPTY_STATE)
+
+    async def _write_once(self, free: Record, state: bytes) -> None:
+        alerts = open_alerts(state)
+        record = await self._stage(free, state, len(alerts), self._owed)
+        if await self._store.replace(self._seen, record):
+            self._store.remember(record, alerts, self._outbox)
+            self._settle()
 
     async def _stage(self, record: Record, state: bytes, firing: int, events: Sequence[Event]) -> Record:
         """Writes the payloads. Nothing counts until the record that this returns has replaced the one given."""

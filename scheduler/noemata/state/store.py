@@ -32,11 +32,13 @@ class Storage:
     unique: Callable[[], str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Uncommitted:
     """What runs have found since the committed state `follows`, while commits failed or could wait."""
 
     follows: str
+    # The last occurrence that this replica admitted. A later one was another's, which has moved on without this.
+    cursor: Millis | None
     version: int
     state: bytes
     state_id: str

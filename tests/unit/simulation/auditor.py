@@ -18,6 +18,7 @@ class Auditor(MemoryCoordinator):
         super().__init__()
         self.cluster = cluster
         self.broken = []
+        self.admitted_by = {}
         # By workflow: each committed event in order, and the alerts that they leave open.
         self.events = defaultdict(list)
         self.firing = defaultdict(dict)
@@ -32,12 +33,14 @@ class Auditor(MemoryCoordinator):
     def _audit(self, workflow, before, after):
         cursor, previous = after.get("cursor", 0), before.get("cursor", 0)
         is_admission = after.get("token") not in (None, before.get("token"))
+        if is_admission:
+            self.admitted_by[workflow] = after["owner"]
         if cursor < previous or (cursor > previous and not is_admission):
             yield "a stale runner committed, and moved the cursor"
         if before.get("nonce") and after["nonce"] != before["nonce"]:
             # Emptying the state needs no lease.
             is_run = after.get("payload") or after.get("last_success") != before.get("last_success")
-            if is_run and self.cluster.caller.name != before.get("owner") and not before.get("admission"):
+            if is_run and self.cluster.caller.name != self.admitted_by[workflow]:
                 yield "a stale runner committed"
             yield from self._audit_commit(workflow, before.get("sequence", 0), after)
 

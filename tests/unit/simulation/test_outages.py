@@ -1,8 +1,11 @@
 """ClickHouse goes down, slows down, or gets stuck on one table."""
 
+from collections import Counter
+
 import pytest
 
-from tests.harness.cluster import START
+from noemata.coordination.coordinator import Entry
+from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
 from tests.harness.source import threshold
 
@@ -89,3 +92,52 @@ def test_a_heavy_load_starts_spread_out_with_the_same_windows_and_a_trigger_need
     cluster.world.run_for(30)
     runs = [run for run in cluster.runs if run.window_end == START + 120_000]
     assert (len(runs), {int(run.lag_seconds) for run in runs}) == (1000, set(range(11)))
+
+
+@pytest.mark.parametrize("breaks", ["queries", "commits"])
+def test_an_outage_consumes_nothing_with_several_replicas_either(cluster, breaks):
+    cluster.levels = lambda time: {"a": 9 if 15_000 < time - START <= 20_000 else 1}
+    cluster.query_seconds = lambda workflow: 0.5
+    cluster.publish({f"w{n}": threshold("10s") for n in range(20)})
+    replicas = [cluster.start()]
+    cluster.world.run_for(1)
+    replicas.append(cluster.start())
+    cluster.world.run_for(19.2)
+    if breaks == "commits":
+        cluster.fate = lambda process, service, method, arguments: REFUSED if method == "write" else Fate()
+        cluster.world.run_for(0.6)
+        del cluster.fate
+    for each in replicas:
+        each.unreachable.add("clickhouse")
+    cluster.world.run_for(90)
+    for each in replicas:
+        each.unreachable.clear()
+        cluster.world.run_for(3)
+    cluster.world.run_for(30)
+    assert Counter(event.kind for event in cluster.events) == {"firing": 20, "resolved": 20}
+
+
+def test_a_scheduler_that_starts_without_keeper_learns_of_the_outage_before_it_runs(cluster):
+    cluster.levels = lambda time: {} if 20_000 < time - START < 80_000 else {"a": 9}
+    cluster.publish({"w": threshold("10s", {"window": "5s"})})
+    first = cluster.start()
+    cluster.world.run_for(21)
+    first.unreachable.add("clickhouse")
+    cluster.world.run_for(58)
+    first.kill()
+    second = cluster.start()
+    second.unreachable.add("keeper")
+    cluster.world.run_for(8.2)
+    second.unreachable.clear()
+    cluster.world.run_for(45)
+    assert cluster.kinds() == ["firing"]
+
+
+@pytest.mark.parametrize("key", ["outages", "notices", "members", "self-alerts"])
+def test_a_damaged_value_that_replicas_share_starts_afresh(cluster, key):
+    cluster.self_alerts = True
+    cluster.coordinator.entries[key] = Entry(b"{", 0)
+    cluster.publish({"w": threshold("10s")})
+    cluster.start()
+    cluster.world.run_for(25)
+    assert len(cluster.runs_of("w", "succeeded")) == 3

@@ -2,6 +2,7 @@
 
 import pytest
 
+from noemata.delivery.destinations.http import Reply
 from tests.harness.cluster import REFUSED, START, Fate
 from tests.harness.levels import ref
 from tests.harness.source import appears, threshold
@@ -179,3 +180,54 @@ def test_keys_that_stay_the_same_are_stored_only_now_and_then_and_a_successor_mi
     cluster.start()
     cluster.world.run_for(60)
     assert [(event.kind, event.group) for event in cluster.events] == [("appeared", {"Name": "new"})]
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_commit_that_failed_is_tried_again_without_waiting_for_the_next_run(cluster, stops):
+    cluster.set_level(9)
+    cluster.publish({"w": threshold("1d")})
+    refuse(cluster, "clickhouse", "write")
+    process = cluster.start()
+    cluster.world.run_for(2)
+    del cluster.fate
+    if stops:
+        process.stop.set()
+    cluster.world.run_for(10)
+    assert (cluster.kinds(), cluster.record("w").error, len(cluster.runs)) == (["firing"], None, 1)
+
+
+def breaks_on(receiver, text):
+    request = receiver.request
+
+    async def picky(method, url, body, headers):
+        return Reply(500, b"", 0) if text in body else await request(method, url, body, headers)
+
+    receiver.request = picky
+
+
+def test_events_that_break_a_webhook_delay_even_milder_ones_of_other_workflows_only_briefly(cluster):
+    breaks_on(cluster.webhook, b"#bad")
+    cluster.levels = lambda time: {f"g{n}": 9 for n in range(50)} | ({"late": 99} if time - START > 60_000 else {})
+    cluster.publish({"bad": threshold("10s", {"severity": "critical"}), "good": threshold("10s", {"above": 50})})
+    cluster.start()
+    cluster.world.run_for(85)
+    assert cluster.webhook.firing() == {(ref("good"), "late")}
+
+
+def test_an_alert_that_breaks_alertmanager_does_not_stop_the_resends_of_others(cluster):
+    breaks_on(cluster.alertmanager, b"#bad")
+    cluster.levels = lambda time: {f"g{n}": 9 for n in range(20)} | {"odd": 99}
+    cluster.publish({"bad": threshold("1m", {"above": 50}), "good": threshold("1m")})
+    cluster.start()
+    cluster.world.run_for(2000)
+    assert len(cluster.alertmanager.alerts()) == 21
+
+
+def test_a_member_whose_write_hangs_does_not_hold_up_its_group(cluster):
+    cluster.levels = lambda time: {"a": 9 if time - START < 30_000 else 99}
+    cluster.publish({"x": threshold("10s"), "w": threshold("10s", {"above": 50})})
+    process = cluster.start()
+    cluster.world.run_for(25)
+    cluster.fate = lambda process, service, method, _: Fate(None, 60, fails=True) if method == "write" else Fate()
+    process.call(process.operations.reset(ref("x")))
+    cluster.world.run_until(lambda: cluster.alertmanager.alerts(workflow=ref("w")), limit=20)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from noemata.support.errors import NoemataError
 from tests.harness.cluster import REFUSED, Fate
 from tests.harness.levels import FILE, ref
 from tests.harness.source import threshold
@@ -125,7 +126,7 @@ def test_a_rollout_neither_pages_again_nor_leaves_the_alert_open(cluster):
     new.kill()
     cluster.publish({"w": threshold("10s")})
     cluster.start(self_alerts=QUICK)
-    cluster.world.run_for(30)
+    cluster.world.run_for(140)
     assert (told(cluster), cluster.alertmanager.alerts()) == (episode("NoemataWorkflowFailing"), [])
 
 
@@ -138,3 +139,68 @@ def test_the_watchdog_fires_at_once_until_the_scheduler_dies_and_the_rest_can_be
     process.kill()
     cluster.world.run_for(121)
     assert cluster.alertmanager.alerts() == []
+
+
+def fail_while(process, condition):
+    read = process.queries.read_together
+
+    async def failing(reads, callers, deadline):
+        if any(condition(caller.ref) for caller in callers):
+            raise NoemataError("memory limit exceeded")
+        return await read(reads, callers, deadline)
+
+    process.queries.read_together = failing
+
+
+@pytest.mark.parametrize(
+    ("neighbour_fails", "alerts"), [(lambda minute: minute % 4 == 3, 1), (lambda minute: minute > 9, 2)]
+)
+def test_a_neighbour_with_the_same_error_neither_hides_nor_resolves_an_alert(cluster, neighbour_fails, alerts):
+    cluster.publish({"dead": threshold("1m"), "neighbour": threshold("1m")})
+    fail_while(cluster.start(), lambda name: "dead" in name or neighbour_fails(cluster.world.now // 60))
+    cluster.world.run_for(1200)
+    assert (told(cluster), cluster.events[0].workflow) == ([("NoemataWorkflowFailing", "firing")] * alerts, ref("dead"))
+
+
+def test_one_cause_under_very_many_label_sets_is_one_alert_with_the_labels_in_common(cluster):
+    cluster.publish({f"w{n}": threshold("1m", {"labels": {"team": "a", "service": f"s{n}"}}) for n in range(200)})
+    cluster.start(self_alerts=QUICK).queries.error = "no such table"
+    cluster.world.run_for(60)
+    [event] = cluster.events
+    assert (event.title, sorted(event.labels)) == ("200 workflows cannot alert", ["cause", "team"])
+
+
+def test_a_failed_trigger_of_an_unscheduled_workflow_pages_nobody(cluster):
+    cluster.publish({"w": threshold(schedule=False)})
+    process = cluster.start(self_alerts=QUICK)
+    cluster.world.run_for(3)
+    process.queries.error = "no such table"
+    assert process.call(process.operations.trigger(ref("w"))).record.outcome == "failed"
+    cluster.world.run_for(60)
+    assert cluster.events == []
+
+
+def test_a_restart_while_clickhouse_hangs_is_no_recovery(cluster):
+    cluster.publish({"w": threshold("1m")})
+    first = cluster.start(self_alerts=QUICK)
+    cluster.world.run_for(10)
+    cluster.fate = lambda process, service, *_: Fate(None, 20, fails=True) if service == "clickhouse" else Fate()
+    cluster.world.run_for(90)
+    first.kill()
+    cluster.start(self_alerts=QUICK)
+    cluster.world.run_for(300)
+    assert told(cluster) == [("NoemataClickHouseDown", "firing")]
+
+
+def test_a_resolution_that_waits_for_its_destination_outlives_a_rollout(cluster):
+    cluster.publish({"w": threshold("10s")})
+    old = cluster.start(self_alerts=QUICK)
+    old.queries.error = "no such table"
+    cluster.world.run_for(40)
+    old.queries.error = None
+    old.unreachable.add("webhook")
+    cluster.world.run_for(25)
+    cluster.start(self_alerts=QUICK)
+    old.stop.set()
+    cluster.world.run_for(20)
+    assert told(cluster) == episode("NoemataWorkflowFailing")

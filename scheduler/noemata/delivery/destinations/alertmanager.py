@@ -65,11 +65,14 @@ class Peer(Sink[Event]):
         return 0
 
     async def resend_forever(self, queue: SendQueue[Event]) -> None:
-        known = self._known
+        known, failures = self._known, 0
         while True:
             await asyncio.sleep(self._config.resend_interval / SECOND)
-            queue.put([*(known.uncommitted.by_identity | known.committed.by_identity).values(), *known.resolutions])
-            await queue.is_idle.wait()
+            # A round that is slow may finish. One that is stuck must not keep the other alerts from theirs.
+            if queue.is_idle.is_set() or queue.stats.failed_attempts > failures:
+                queue.clear()
+                queue.put([*(known.uncommitted.by_identity | known.committed.by_identity).values(), *known.resolutions])
+            failures = queue.stats.failed_attempts
 
     def _current(self, event: Event, again: bool) -> tuple[Event, Millis] | None:
         """The latest word on the event's alert, and how long it lasts."""
