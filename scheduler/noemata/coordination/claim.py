@@ -37,10 +37,10 @@ async def with_claim(coordinator: Coordinator, key: str, work: Callable[[], Awai
 
 
 async def _acquire(coordinator: Coordinator, key: str, holder: bytes) -> None:
-    pulse, announced = Pulse(DEAD_SECONDS), False
+    pulse, announced = Pulse(), False
     while True:
         entry = await coordinator.get(key)
-        free = entry is None or entry.value == _FREE or pulse.stopped(entry)
+        free = entry is None or entry.value == _FREE or pulse.stopped(entry, DEAD_SECONDS)
         if free and await coordinator.swap(key, entry, holder):
             return
         if not announced:

@@ -113,8 +113,10 @@ class Roster(Members):
             if self.me in self._rows and self.me not in rows:
                 self.rejoins += 1
             self._beat += 1
-            self._pulses = {member: self._pulses.get(member) or Pulse(DEAD_SECONDS) for member in rows}
-            alive = {member: row for member, row in rows.items() if not self._pulses[member].stopped(row.beat)}
+            self._pulses = {member: self._pulses.get(member) or Pulse() for member in rows}
+            alive = {
+                member: row for member, row in rows.items() if not self._pulses[member].stopped(row.beat, DEAD_SECONDS)
+            }
             mine = Member(self._beat, reaches_clickhouse, leaving, steady, self._admitted, sorted(self._running))
             return alive | {self.me: mine}
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.harness.levels import Levels
+from tests.harness.levels import FILE, FRAME, Levels
 from tests.harness.scheduler import SchedulerProcess
 
 
@@ -25,3 +25,19 @@ def start(tmp_path, workspace):
         yield start_one
     for scheduler in started:
         assert "Traceback" not in scheduler.log.read_text(), scheduler.log.read_text()[-4000:]
+
+
+@pytest.fixture
+def deploy(workspace, clickhouse, zookeeper, database, store_database):
+    def deployed(workflows, *destinations, frame=FRAME, fs="remote", delivery=None, **config):
+        workspace.write({"@frames/index.frame.json": frame, FILE: workflows}).configure(
+            fs=fs,
+            clickhouse=clickhouse.config(database),
+            file_store={"database": store_database},
+            keeper={"hosts": [zookeeper.address]} if fs == "remote" else None,
+            workflows={"enabled": True, "delivery": {"destinations": destinations, **(delivery or {})}, **config},
+        )
+        workspace.noemata("schema", "upgrade")
+        workspace.noemata("publish")
+
+    return deployed

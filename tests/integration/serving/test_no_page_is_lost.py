@@ -25,22 +25,6 @@ def alertmanager(tmp_path):
         yield server
 
 
-@pytest.fixture
-def deploy(workspace, clickhouse, zookeeper, database, store_database):
-    def deployed(workflows, *destinations, fs="remote", delivery=None, **config):
-        workspace.write({"@frames/index.frame.json": FRAME, FILE: workflows}).configure(
-            fs=fs,
-            clickhouse=clickhouse.config(database),
-            file_store={"database": store_database},
-            keeper={"hosts": [zookeeper.address]} if fs == "remote" else None,
-            workflows={"enabled": True, "delivery": {"destinations": destinations, **(delivery or {})}, **config},
-        )
-        workspace.noemata("schema", "upgrade")
-        workspace.noemata("publish")
-
-    return deployed
-
-
 def webhook(receiver):
     return {"type": "webhook", "url": receiver.url}
 

@@ -8,7 +8,7 @@ import pytest
 
 from noemata.app.backends import open_backends
 from noemata.clickhouse.server import ServerDatabase
-from noemata.coordination import liveness
+from noemata.coordination import claim
 from noemata.coordination.connect import coordinator_for
 from noemata.schema.record import SchemaRecord, read_record, write_record
 from noemata.schema.report import KeeperMismatchError, MissingGrantError
@@ -115,12 +115,12 @@ async def test_of_two_upgrades_at_once_one_does_the_work(remote, keeper):
 
 async def test_an_upgrade_waits_for_a_claim_until_its_holder_is_dead(backends, remote, caplog, monkeypatch):
     caplog.set_level("INFO")
-    monkeypatch.setattr(liveness, "DEAD_SECONDS", 1e9)
+    monkeypatch.setattr(claim, "DEAD_SECONDS", 1e9)
     await backends.coordinator.swap(CLAIM_KEY, await backends.coordinator.get(CLAIM_KEY), b"killed")
     upgrade = asyncio.create_task(upgrade_schema(remote(file_store={"run_retention_days": 3})))
     await eventually(lambda: "claim.waiting" in caplog.messages, "the upgrade to wait")
     assert (await read_record(backends.store)).run_retention_days == 7
-    monkeypatch.setattr(liveness, "DEAD_SECONDS", 0.1)
+    monkeypatch.setattr(claim, "DEAD_SECONDS", 0.1)
     assert (await upgrade).outcome == "upgraded"
 
 

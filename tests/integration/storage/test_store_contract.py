@@ -9,7 +9,7 @@ from noemata.clickhouse.database import UnreachableError
 from noemata.publishing.revisions import Revisions
 from noemata.schema.gate import require_schema
 from noemata.schema.upgrade import upgrade_schema
-from noemata.state.payloads import PayloadMissingError, Payloads, Pointer
+from noemata.state.payloads import PayloadMissingError, Payloads, Pointer, unpacked
 from noemata.store.areas import AREA_EXPRESSION, area_of
 from noemata.store.cached import CachedStore
 from noemata.store.files import File, FileId, content_hash, read_current, replace
@@ -47,7 +47,9 @@ async def test_payloads_keep_every_byte_and_absence_is_an_error(store):
     contents = [bytes(range(256)) * number for number in range(40)]
     pointers = await asyncio.gather(*(payloads.write(FOLDER, content, NOW) for content in contents))
     assert await payloads.write(FOLDER, contents[1], NOW) == pointers[1]
-    assert await asyncio.gather(*(payloads.read(FOLDER, pointer) for pointer in pointers)) == contents
+    stored = await asyncio.gather(*(payloads.read(FOLDER, pointer) for pointer in pointers))
+    assert [await unpacked(content) for content in stored] == contents
+    assert len(stored[-1]) < len(contents[-1]) / 10
     with pytest.raises(PayloadMissingError):
         await payloads.read(FOLDER, Pointer("0" * 64, NOW))
 
