@@ -58,6 +58,8 @@ def _word(detail: ErrorDetails, path: Path) -> str:
     message = detail["msg"].removeprefix("Value error, ")
     if detail["type"] == "extra_forbidden":
         message = "unknown key" + did_you_mean(str(location[-1]), _keys_at(Config, location[:-1]))
+    elif detail["type"] == "model_type":
+        message = f"write an object, with any of the keys {', '.join(_keys_at(Config, location))}"
     variable = ENV_PREFIX + "__".join(map(str, location)).upper()
     source = variable if variable in os.environ else str(path)
     return ": ".join(filter(None, (source, field_path(location), message)))

@@ -30,6 +30,8 @@ MAX_FINDINGS = 200_000
 REHEARSED_ROWS = 100
 BUILT_IN_NAMES = ("value", "bound", "previous", "severity", "time", "title", "workflow", "group", "params")
 
+# In a stamp: some alerts lack labels that there was no time to render, so the next run must add them.
+_INCOMPLETE = "incomplete"
 _NOTABLE = frozenset({"firing", "appeared", "changed"})
 _BY_KEY = attrgetter("key")
 _REASONS: dict[str, Reason] = {"no_data": "no_data", "forgotten": "forgotten"}
@@ -78,6 +80,7 @@ class EventBuilder:
         # In order, so that the same rows always give the same events.
         notable.sort(key=_BY_KEY)
         naming, alerts = self._naming(step, step.spec.group_by), {}
+        skipped = self._renderer.skipped_labels
         refresh = abs(self._end - state.refreshed) >= REFRESH_INTERVAL
         # These go first: a successor with another severity is about to fire.
         gone = sorted(before.keys() - {reading.alert_key for reading in notable})
@@ -109,7 +112,8 @@ class EventBuilder:
         if not alerts:
             state.alerts, state.refreshed, state.naming = {}, 0, None
             return
-        state.naming = naming.stamp
+        is_whole = self._renderer.skipped_labels == skipped
+        state.naming = naming.stamp if is_whole else (_INCOMPLETE, (state.naming or naming.stamp)[1])
         if alerts != before:
             state.alerts, state.refreshed = alerts, self._end if refresh else state.refreshed
 
@@ -174,6 +178,8 @@ class EventBuilder:
         # A template that fails, or is not tried, keeps its label.
         kept = {name: label for name, label in alert.labels.items() if name in step.spec.labels}
         edited = step.spec.labels if state.naming and state.naming[1] != naming.stamp[1] else naming.steady
+        if state.naming == (_INCOMPLETE, naming.stamp[1]):
+            edited = {name: source for name, source in step.spec.labels.items() if name not in kept}
         labels = naming.fixed | kept | self._renderer.labels(step, edited, context)
         # Gaining or losing a `step` label is no reason to page again.
         labels |= {name: label for name, label in alert.labels.items() if _is_step_label(step, name, label)}

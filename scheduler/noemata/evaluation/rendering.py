@@ -24,6 +24,8 @@ class Renderer:
         self._text_until = self._labels_until = inf
         self._text_size = self._labels_size = 0
         self._spent = 0.0
+        # How many labels were left out for lack of time or room, and not for a fault of their own.
+        self.skipped_labels = 0
 
     def allow(self, seconds: float) -> None:
         """Before each step: this much of the run's budget is left."""
@@ -48,6 +50,8 @@ class Renderer:
             if result is not None:
                 labels[name] = result
                 self._labels_size += len(result)
+            elif self._labels_size > MAX_CHARACTERS or self._clock() >= self._labels_until:
+                self.skipped_labels += 1
         return labels
 
     def text(self, step: PlannedStep, field: str, source: str, context: Mapping[str, Any]) -> str | None:

@@ -27,7 +27,7 @@ class Dependency:
     def __init__(self, name: str, observer: Observer) -> None:
         self.name, self._observer = name, observer
         self._failures = 0
-        self._failed_at = -math.inf
+        self.failed_at = -math.inf
         self.error = ""
 
     @property
@@ -36,7 +36,7 @@ class Dependency:
 
     @property
     def steady(self) -> bool:
-        return not self._failures and asyncio.get_running_loop().time() - self._failed_at > STEADY_SECONDS
+        return not self._failures and asyncio.get_running_loop().time() - self.failed_at > STEADY_SECONDS
 
     async def attempt(self, call: Awaitable[object], patience: float | None = None) -> bool:
         try:
@@ -45,7 +45,7 @@ class Dependency:
         except SchemaOutdatedError:
             raise
         except (NoemataError, TimeoutError) as error:
-            self._failures, self._failed_at = self._failures + 1, asyncio.get_running_loop().time()
+            self._failures, self.failed_at = self._failures + 1, asyncio.get_running_loop().time()
             self.error = "it did not answer in time" if isinstance(error, TimeoutError) else describe(error)
             if self._failures == FAILURES_UNTIL_DOWN:
                 log.error("dependency.down", extra={"dependency": self.name, "error": self.error})

@@ -54,6 +54,8 @@ class WorkflowStatus:
     workflow: Workflow | None
     problem: str | None
     record: Record
+    # `record` then has only what could be read of it.
+    is_corrupt: bool = False
 
     @property
     def next_occurrence(self) -> Millis | None:
@@ -118,7 +120,7 @@ class Operations:
             return None if status.record.reset else await store.state(status.record)
         except PayloadMissingError:
             # A commit since then may have deleted it.
-            return await store.state(await store.record())
+            return await store.state(await store.record(salvage=True))
 
     async def open_alerts(self, status: WorkflowStatus) -> list[Event]:
         state = await self.state(status) if status.record.firing else None
@@ -168,15 +170,14 @@ class Operations:
         full_disk = await coordinator.full_disk() if isinstance(coordinator, LocalCoordinator) else None
         members = decode_roster(await coordinator.get(ROSTER_KEY))
 
-        def record_of(ref: str) -> Record:
+        def status_of(ref: str, value: bytes | None) -> WorkflowStatus:
             """One unreadable record must not hide the other workflows."""
+            known = ref, listing.workflows.get(ref), listing.invalid.get(ref)
             try:
-                record = decode_record(record_key(ref), values[ref])
+                record = decode_record(record_key(ref), value)
             except NoemataError as error:
-                return replace(salvage_record(values[ref] or b""), error=str(error))
+                return WorkflowStatus(*known, replace(salvage_record(value or b""), error=str(error)), is_corrupt=True)
             record = after_quiet_run(record, members.get(record.owner or ""))
-            return replace(record, error=CANNOT_COMMIT + full_disk) if full_disk else record
+            return WorkflowStatus(*known, replace(record, error=CANNOT_COMMIT + full_disk) if full_disk else record)
 
-        return [
-            WorkflowStatus(ref, listing.workflows.get(ref), listing.invalid.get(ref), record_of(ref)) for ref in values
-        ]
+        return [status_of(ref, value) for ref, value in values.items()]

@@ -39,7 +39,8 @@ class Turn:
         try:
             return await self._send(callers, refs, query)
         except (ClickHouseError, OutOfTimeError) as error:
-            if await context.clickhouse.check() and not isinstance(error, UnreachableError):
+            await context.clickhouse.check()
+            if context.clickhouse.failed_at < began and not isinstance(error, UnreachableError):
                 raise
             while not context.clickhouse.answering.is_set():
                 # A replica that can reach ClickHouse may be waiting for the lease.

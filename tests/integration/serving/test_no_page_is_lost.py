@@ -235,3 +235,16 @@ async def test_a_heartbeat_does_not_wait_for_other_keeper_work(deploy, workspace
     await asyncio.wait([reads])
     await work.close()
     await heartbeats.close()
+
+
+@pytest.mark.parametrize("damaged", ["**/state-*.bin", ".data/**/schedule.json"])
+def test_a_reset_says_when_it_cannot_tell_the_open_alerts(deploy, start, levels, workspace, damaged):
+    deploy({"w": check()}, {"type": "stdout"}, fs="local")
+    levels.set(9)
+    scheduler = start()
+    wait_until(scheduler.events, "the alert")
+    assert scheduler.terminate() == 0
+    for path in workspace.folder.glob(damaged):
+        path.write_bytes(b"")
+    done = workspace.noemata("state", "reset", "w")
+    assert ("resolves" in done.stdout, "none is resolved" in done.stderr) == (False, True)

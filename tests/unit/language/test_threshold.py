@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from noemata.evaluation import rendering
 from noemata.evaluation.state import UnknownStateFormatError, describe_state, open_alerts, removal_events
 from noemata.support.errors import NoemataError
 from tests.harness.workflows import Answers, at, brief, frame, slices, threshold, workflow_of
@@ -146,3 +147,18 @@ async def test_unknown_state_is_never_taken_for_empty(state):
         open_alerts(state)
     with pytest.raises(UnknownStateFormatError):
         await occurrence(workflow_of(threshold()), {}, 0, state)
+
+
+async def test_a_label_that_there_was_no_time_for_is_added_by_the_next_run(monkeypatch):
+    workflow = workflow_of(threshold(group_by="Name", labels={"team": "{{ Name | upper }}", "first": "{{ value }}"}))
+    whole = await occurrence(workflow, {"a": 9}, 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(rendering, "LABEL_SHARE", 0)
+        hurried = await occurrence(workflow, {"a": 8, "b": 8}, 1, whole.state)
+    later = await occurrence(workflow, {"a": 7, "b": 7}, 2, hurried.state)
+    assert [(event.kind, event.labels) for event in [*hurried.events, *later.events]] == [
+        ("firing", {}),
+        ("resolved", {}),
+        ("firing", {"team": "B", "first": "7"}),
+    ]
+    assert (await occurrence(workflow, {"a": 6, "b": 6}, 3, later.state)).events == []

@@ -39,7 +39,10 @@ class Auditor(MemoryCoordinator):
             yield "a stale runner committed, and moved the cursor"
         if before.get("nonce") and after["nonce"] != before["nonce"]:
             # Emptying the state needs no lease.
-            is_run = after.get("payload") or after.get("last_success") != before.get("last_success")
+            is_run = after.get("payload") or after.get("last_success") not in (
+                before.get("last_success"),
+                before.get("admission", [0, 0])[1],
+            )
             if is_run and self.cluster.caller.name != self.admitted_by[workflow]:
                 yield "a stale runner committed"
             yield from self._audit_commit(workflow, before.get("sequence", 0), after)

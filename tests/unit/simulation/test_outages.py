@@ -141,3 +141,15 @@ def test_a_damaged_value_that_replicas_share_starts_afresh(cluster, key):
     cluster.start()
     cluster.world.run_for(25)
     assert len(cluster.runs_of("w", "succeeded")) == 3
+
+
+def test_a_query_that_timed_out_in_a_freeze_is_sent_again_though_the_freeze_has_just_ended(cluster):
+    cluster.publish({"w": threshold("1m", timeout="12s")})
+    cluster.start()
+    cluster.world.run_for(59.9)
+    cluster.query_seconds = lambda workflow: 3600 if cluster.world.now < 73 else 0.01
+    cluster.fate = lambda process, service, *_: (
+        Fate(0, max(0.002, 73 - cluster.world.now)) if service == "clickhouse" and cluster.world.now > 60.6 else Fate()
+    )
+    cluster.world.run_for(30)
+    assert [run.outcome for run in cluster.runs] == ["succeeded"] * 2
