@@ -14,6 +14,7 @@ from noemata.support.jsonfile import JsonFileError, did_you_mean, field_path, pa
 
 CONFIG_NAME = "noemata.json"
 ENV_PREFIX = "NOEMATA_"
+MAX_ERRORS = 100
 
 
 class _Environment(BaseSettings, Config):
@@ -44,7 +45,9 @@ def config_from(written: dict[str, Any], path: Path) -> Config:
         return Config.model_validate(_merged(written, overrides), context={"workspace": path.absolute().parent})
     except ValidationError as error:
         # Pydantic's own text quotes the input, which may be a password.
-        raise UsageError("\n".join(_word(detail, path) for detail in error.errors())) from None
+        lines = [_word(detail, path) for detail in error.errors()[:MAX_ERRORS]]
+        more = error.error_count() - len(lines)
+        raise UsageError("\n".join([*lines, f"and {more:,} more"] if more else lines)) from None
 
 
 def _merged(base: Any, overrides: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Turns what the runtime reports into metrics, logs, run history and OTLP."""
+"""Turns what the scheduler reports into metrics, logs, run history and OTLP."""
 
 import asyncio
 import logging
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.75
 # Two minutes of 10,000 one-minute workflows, in about 10 MiB.
 QUEUE = QueueConfig(capacity=20_000)
-# The runtime reports invalid workflows at every tick.
+# The manager reports invalid workflows at every tick.
 REMINDER_SECONDS = 60
 _LEVELS = {"succeeded": logging.DEBUG, "yielded": logging.INFO, "failed": logging.ERROR}
 
 
 class Telemetry:
-    """Implements the runtime's Observer. Call it on the event loop, inside `async with`."""
+    """Implements the scheduler's Observer. Call it on the event loop, inside `async with`."""
 
     def __init__(self, config: Config, store_database: Database | None, instance: str) -> None:
         self.metrics = Metrics()
@@ -45,15 +45,15 @@ class Telemetry:
             except UsageError as error:
                 raise UsageError(f"telemetry: {error}") from None
             sinks |= otlp_sinks(endpoint, self._client, config.namespace, instance)
-        self._lanes = [SendQueue(name, sink, QUEUE, self.metrics.export_stats(name)) for name, sink in sinks.items()]
+        self._queues = [SendQueue(name, sink, QUEUE, self.metrics.export_stats(name)) for name, sink in sinks.items()]
 
     async def __aenter__(self) -> Self:
-        for lane in self._lanes:
-            lane.start()
+        for queue in self._queues:
+            queue.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(*(lane.close(FLUSH_SECONDS) for lane in self._lanes))
+        await asyncio.gather(*(queue.close(FLUSH_SECONDS) for queue in self._queues))
         if self._client:
             await self._client.close()
 
@@ -87,8 +87,8 @@ class Telemetry:
 
     def run_finished(self, record: RunRecord) -> None:
         self.metrics.count_run(record)
-        for lane in self._lanes:
-            lane.put((record,))
+        for queue in self._queues:
+            queue.put((record,))
         level = max(_LEVELS[record.outcome], logging.WARNING if record.template_errors else logging.NOTSET)
         if log.isEnabledFor(level):
             log.log(level, "noemata.workflow.run", extra=_log_fields(record))

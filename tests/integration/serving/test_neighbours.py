@@ -1,6 +1,8 @@
-"""One workflow's flood, slow query or stuck source must cost the others nothing."""
+"""One workflow's flood, slow query, large result or stuck source must cost the others nothing."""
 
 import asyncio
+import re
+from pathlib import Path
 
 from tests.harness.levels import check, ref
 from tests.harness.processes import eventually, wait_until
@@ -61,3 +63,15 @@ def test_workflows_on_a_stuck_source_leave_slots_for_the_healthy_ones(deploy, st
     scheduler = start()
     wait_until(lambda: scheduler.runs(workflow=ref("w0")) >= 5, "healthy runs", interval=0.5)
     assert (scheduler.runs("failed"), scheduler.runs(workflow=ref("stuck0"))) == (0, 0)
+
+
+def test_a_result_at_the_row_limit_fits_the_example_pod(deploy, start):
+    steps = [
+        {"id": "large", "@expr/query": {"sql": "SELECT leftPad(toString(number), 100) AS text FROM numbers(990000)"}},
+        {"@detector/threshold": {"table": "large", "value": "count()", "above": 0}},
+    ]
+    deploy({"w": check(schedule=ONCE, execute=steps, timeout="2m")}, STDOUT)
+    scheduler = start()
+    [event] = wait_until(scheduler.events, "the alert", interval=0.5)
+    peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{scheduler.process.pid}/status").read_text())[1])
+    assert (event["value"], peak_kib < 2**20) == (990_000, True)

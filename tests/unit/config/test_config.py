@@ -99,3 +99,15 @@ def test_text_that_the_terminal_cannot_show_is_spelt_out(workspace):
     workspace.configure().write({"@frames/ü.workflows.json": b"{"})
     done = workspace.noemata("validate", status=1, env={"PYTHONIOENCODING": "ascii"})
     assert r"\xfc.workflows.json" in done.stdout + done.stderr
+
+
+def test_only_the_first_errors_are_listed(workspace):
+    workspace.configure(**{f"key{number}": 1 for number in range(250)})
+    with pytest.raises(UsageError, match=r"key99: unknown key.*\nand 150 more$"):
+        _ = workspace.config
+
+
+def test_a_section_that_is_no_object_is_told_its_keys(workspace):
+    workspace.configure(workflows={"self_alerts": False})
+    with pytest.raises(UsageError, match="self_alerts: write an object, with any of the keys enabled, for, severity"):
+        _ = workspace.config
