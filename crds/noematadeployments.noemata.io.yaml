@@ -721,6 +721,16 @@ spec:
                     - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
                       rule: self.matches('^https?://[^/@ ]+(/.*)?$')
                     description: An OTLP/HTTP base URL for run records and spans.
+                  workflowMetrics:
+                    description: Which workflows have series of their own. `auto` is `all`, and `unhealthy` above 20,000 on
+                      one replica.
+                    enum:
+                    - auto
+                    - all
+                    - unhealthy
+                    - none
+                    type: string
+                    default: auto
                 type: object
                 description: Logs, run records and spans.
                 default: {}

@@ -132,9 +132,14 @@ class DeliveryConfig(QueueConfig):
         return named
 
 
+WorkflowMetrics = Literal["auto", "all", "unhealthy", "none"]
+
+
 class TelemetryConfig(HttpOptions):
     otlp_endpoint: HttpUrl | None = None
     """An OTLP/HTTP base URL for run records and spans."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
     """`auto` is text on a terminal and JSON lines elsewhere."""
+    workflow_metrics: WorkflowMetrics = "auto"
+    """Which workflows have series of their own. `auto` is `all`, and `unhealthy` above 20,000 on one replica."""

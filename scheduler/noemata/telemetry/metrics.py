@@ -16,10 +16,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from noemata import __version__
+from noemata.config.delivery import WorkflowMetrics
 from noemata.delivery.send_queue import DeliveryStats
-from noemata.support.times import SECOND, Millis
+from noemata.support.times import SECOND, Millis, now
 from noemata.telemetry.runs import RunRecord
-from noemata.telemetry.workflow_series import WorkflowSeries, exposition, label_of
+from noemata.telemetry.workflow_series import WorkflowSeries, add_counts, exposition, label_of
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 DURATION_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -53,7 +54,8 @@ class _Queues(Collector):
 class Metrics:
     """Change it on the event loop. Rendering may run on any thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, mode: WorkflowMetrics = "auto") -> None:
+        self._mode, self._gone = mode, WorkflowSeries(label_of(""))
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         self._workflows: dict[str, WorkflowSeries] = {}
@@ -87,7 +89,7 @@ class Metrics:
 
     def _parts(self) -> Iterator[bytes]:
         yield generate_latest(self._registry)
-        for part in exposition(list(self._workflows.values()), self.invalid):
+        for part in exposition(list(self._workflows.values()), self._gone, self.invalid, self._mode, now() / SECOND):
             # A file's name may hold bytes that are not UTF-8, and one such label would fail the whole scrape.
             yield part.encode(errors="replace")
 
@@ -103,7 +105,8 @@ class Metrics:
             series.owned, series.firing, series.last_run_failed = True, 0, 0
 
     def lose(self, ref: str) -> None:
-        self._workflows.pop(ref, None)
+        if series := self._workflows.pop(ref, None):
+            add_counts(self._gone, [series])
 
     def owned(self, ref: str) -> WorkflowSeries | None:
         """News of a workflow can come just after it is lost, and must not bring its series back."""

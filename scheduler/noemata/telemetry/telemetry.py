@@ -31,7 +31,7 @@ class Telemetry:
     """Implements the scheduler's Observer. Call it on the event loop, inside `async with`."""
 
     def __init__(self, config: Config, store_database: Database | None, instance: str) -> None:
-        self.metrics = Metrics()
+        self.metrics = Metrics(config.telemetry.workflow_metrics)
         self._invalid: Mapping[str, str] = {}
         self._reminded_at = time.monotonic()
         self._client: HttpClient | None = None

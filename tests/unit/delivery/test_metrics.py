@@ -4,7 +4,9 @@ import aiohttp
 import pytest
 
 from noemata.server.app import serving
+from noemata.support import times
 from noemata.support.errors import UsageError
+from noemata.telemetry import workflow_series
 from noemata.telemetry.telemetry import Telemetry
 from tests.harness.metrics import Scrape
 from tests.harness.samples import REF, run_record
@@ -101,3 +103,25 @@ async def test_probes_and_metrics_need_no_login(workspace, telemetry):
         with pytest.raises(UsageError, match=r"already in use; change server\.host or server\.port"):
             async with serving(taken, telemetry.metrics, **probes):
                 pass
+
+
+@pytest.mark.parametrize(
+    ("mode", "listed"),
+    [("auto", {"", "failing", "late", "bad"}), ("unhealthy", {"", "failing", "late", "bad"}), ("none", {""})],
+)
+async def test_leaving_workflows_out_keeps_the_totals_and_what_alerts_look_at(workspace, monkeypatch, mode, listed):
+    monkeypatch.setattr(workflow_series, "MAX_LISTED", 2)
+    async with Telemetry(workspace.configure(telemetry={"workflow_metrics": mode}).config, None, "pod") as telemetry:
+        for name in ("healthy", "moved", "failing", "late"):
+            telemetry.workflow_gained(name)
+            telemetry.run_finished(run_record(workflow=name))
+            telemetry.next_occurrence(name, 5000 if name == "late" else times.now())
+        telemetry.run_finished(run_record(workflow="failing", outcome="failed"))
+        telemetry.workflow_lost("moved")
+        telemetry.invalid_workflows({"bad": "a typo"})
+        scrape = Scrape(telemetry.metrics.render())
+    assert {each.labels["workflow"] for each in scrape.samples if "workflow" in each.labels} == listed
+    runs = [scrape.value("noemata_workflow_runs_total", outcome=outcome) for outcome in ("succeeded", "failed")]
+    gauges = [scrape.value(f"noemata_workflow_{name}") for name in ("last_run_failed", "invalid")]
+    due = min(each.value for each in scrape.samples if "next_occurrence" in each.name)
+    assert (runs, gauges, due) == ([4, 1], [1, 1], 5)
