@@ -100,6 +100,16 @@ class Recording:
         return await self.database.query(sql, **options)
 
 
+class UnderProfile:
+    """As a profile does, it gives each setting that the query leaves out."""
+
+    def __init__(self, database, profile):
+        self.database, self.profile = database, profile
+
+    async def query(self, sql, *, settings=None, **options):
+        return await self.database.query(sql, settings={**self.profile, **(settings or {})}, **options)
+
+
 class Lab:
     """A table `t` on a real ClickHouse. `admin` may change it, and workflows read it through `database`."""
 

@@ -1,8 +1,9 @@
 """What every detector is: a spec that authors write, which builds a fold from rows and memory to verdicts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
+from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import msgspec
@@ -20,9 +21,10 @@ from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
 
 Memory = TypeVar("Memory")
+Number = int | float | Decimal
 Verdict = Literal["ok", "no_data", "pending", "firing", "forgotten", "appeared", "changed"]
 
-# How ClickHouse writes the floats that JSON lacks.
+# How ClickHouse writes the floats that JSON lacks, which a Dynamic column's type does not reveal.
 NOT_FINITE = {"inf": float("inf"), "-inf": float("-inf"), "nan": None, "-nan": None}
 
 
@@ -72,7 +74,7 @@ class Reading(msgspec.Struct, gc=False):
     key: GroupKey
     verdict: Verdict
     value: Any = None
-    bound: float | None = None
+    bound: Number | None = None
     # What `Detector.details` needs to tell templates more. It is looked at only when there is an event.
     row: Any = None
     previous: Any = None
@@ -108,6 +110,8 @@ class Detector(ABC, Generic[Memory]):
     detail_names: Sequence[str] = ()
     # The working time that one occurrence may spend on batches.
     max_catch_up: Millis | None = None
+    # For one that reads on from where it stopped, how much it reads again.
+    reread: Millis | None = None
     # For `fold`. It is set by `with_downtime`.
     downtime = Downtime()
 
@@ -117,6 +121,9 @@ class Detector(ABC, Generic[Memory]):
 
     @abstractmethod
     def fold(self, memory: Memory, read: Read, groups: Groups, end: Millis) -> Folded[Memory]: ...
+
+    @abstractmethod
+    def known_keys(self, memory: Memory) -> Collection[GroupKey]: ...
 
     @abstractmethod
     def details(self, reading: Reading) -> Mapping[str, Any]:
@@ -145,10 +152,10 @@ def too_many_groups(scan: Scan) -> NoemataError:
     return NoemataError(f"there are more than {scan.max_groups:,} groups; group by less, or raise max_instances")
 
 
-def as_number(field: str, value: Any) -> float | None:
+def as_number(field: str, value: Any) -> Number | None:
     """None for NULL and NaN."""
-    if value is None or isinstance(value, int | float):
-        return value
+    if value is None or isinstance(value, int | float | Decimal):
+        return value if value == value else None
     if isinstance(value, str) and value in NOT_FINITE:
         return NOT_FINITE[value]
     raise NoemataError(f'"{field}" must give a number, but it gave {value!r:.80}')

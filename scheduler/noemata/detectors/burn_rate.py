@@ -5,8 +5,9 @@ wider ones, never wider than 1/60 of a window whose far edge has yet to pass the
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
 from math import isfinite
@@ -139,6 +140,7 @@ class BurnRate(Detector[Buckets]):
 
     def __init__(self, spec: BurnRateSpec, view: View, binder: Binder) -> None:
         self.spec = spec
+        self.reread = spec.reread
         self.max_catch_up = spec.catch_up.max_duration
         self.scan = spec.scan(
             view, binder, [binder.expression("bad", spec.bad), binder.expression("total", spec.total)]
@@ -169,6 +171,9 @@ class BurnRate(Detector[Buckets]):
         stop = end if memory.boundary + self._batch >= end else stop
         width = max((width for width, edge in self._edges(end) if stop <= edge), default=self._narrowest)
         return memory, Read(self.scan, min(memory.settled, stop), stop, bucket=width)
+
+    def known_keys(self, memory: Buckets) -> Collection[GroupKey]:
+        return memory.groups
 
     def fold(self, memory: Buckets, read: Read, groups: Groups, end: Millis) -> Folded[Buckets]:
         if end < memory.boundary:
@@ -261,4 +266,4 @@ def _amount(field: str, value: Any) -> float:
     number = as_number(field, value) or 0
     if not isfinite(number):
         raise NoemataError(f'"{field}" must give a finite number, but it gave {value}')
-    return number + 0
+    return float(number) if isinstance(number, Decimal) else number + 0

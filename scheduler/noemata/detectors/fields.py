@@ -3,15 +3,17 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, WrapValidator
 
 from noemata.detectors import text
 from noemata.sql import snippets
 from noemata.sql.parameters import bind
 from noemata.sql.snippets import Snippet
 from noemata.sql.tokens import SqlError
+from noemata.sql.values import exact_number
 from noemata.support.times import Duration
 
 
@@ -71,6 +73,14 @@ def _positive(duration: int) -> int:
     return duration
 
 
+def _exact(value: object, as_float: Callable[[object], float]) -> object:
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,80}\.[0-9]{1,80}", value):
+        number = exact_number(value)
+        return number if isinstance(number, Decimal) else as_float(value)
+    number = as_float(value)
+    return number if number == value else value
+
+
 Expression = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.expression)]
 Query = Annotated[str, BeforeValidator(_not_an_argument), _checked_by(snippets.query)]
 ColumnType = Annotated[Expression, Field(pattern=r"^[A-Za-z]\w*(\(.*\))?$")]
@@ -86,6 +96,8 @@ Names = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=str | list[str]),
     AfterValidator(_distinct),
 ]
+# A float, or a number that no float holds. JSON files give the second kind as a whole number or as text.
+Bound = Annotated[float, WrapValidator(_exact)]
 Span = Annotated[Duration, AfterValidator(_positive)]
 
 

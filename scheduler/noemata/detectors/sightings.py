@@ -1,7 +1,7 @@
 """What `appears`, `disappears` and `value_change` share: when each key was seen, seeded and read in batches."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import msgspec
@@ -11,6 +11,7 @@ from noemata.detectors.fields import Binder, Model, Span
 from noemata.sql.render import milliseconds
 from noemata.sql.scan import GroupKey, Groups, Read, fingerprint
 from noemata.sql.snippets import Snippet, expression
+from noemata.sql.values import storable
 from noemata.sql.view import View
 from noemata.support.times import DAY, MAX_DURATION, MINUTE, SECOND, Duration, Millis, format_time
 
@@ -65,7 +66,7 @@ class SightingDetector(Detector[Sightings]):
 
     def __init__(self, spec: SightingSpec, view: View, binder: Binder, value: Snippet | None = None) -> None:
         self.lookback = spec.lookback
-        self._reread = spec.reread
+        self.reread = self._reread = spec.reread
         self._width = spec.initialization.width(view)
         # Rows with no time of their own, as in an inventory, are seen at the end of the window that finds them.
         moment = view.timestamp.text if view.timestamp else "fromUnixTimestamp64Milli(_time_end - 1)"
@@ -117,6 +118,9 @@ class SightingDetector(Detector[Sightings]):
         can_reread = self.scan.view.scope is not None and not self.scan.depends_on_window
         return Folded(memory, readings=readings, only_read_on=same_keys and can_reread)
 
+    def known_keys(self, memory: Sightings) -> Collection[GroupKey]:
+        return memory.keys
+
     def details(self, reading: Reading) -> Mapping[str, Any]:
         return {"first_seen": format_time(reading.row.first), "last_seen": format_time(reading.row.last)}
 
@@ -126,7 +130,7 @@ class SightingDetector(Detector[Sightings]):
 
 def _merge(keys: dict[GroupKey, Sighting], groups: Groups, *, seeding: bool) -> None:
     firsts, lasts, *rest = groups.columns
-    values = rest[0] if rest else [None] * len(firsts)
+    values = map(storable, rest[0]) if rest else [None] * len(firsts)
     for key, first, last, value in zip(groups.keys, firsts, lasts, values, strict=True):
         if last is None:
             continue

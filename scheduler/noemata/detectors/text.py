@@ -5,14 +5,19 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextvars import ContextVar
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache, wraps
 from typing import Any
 
 import jinja2
 from jinja2 import meta, nodes
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
+
+from noemata.detectors import nothing
+from noemata.detectors.nothing import ABSENT, NULL, is_nothing
 
 MAX_TEMPLATE_CHARACTERS = 16 * 1024
 MAX_OUTPUT_CHARACTERS = 16 * 1024
@@ -34,7 +39,15 @@ _QUICK_FILTERS = frozenset({"d", "default", "first", "last", "length", "replace"
 
 
 class TextError(ValueError):
-    """A template that cannot be parsed or rendered."""
+    """A template that cannot be parsed or rendered. `rest` is its output, less the expressions that failed."""
+
+    def __init__(self, message: str, rest: str | None = None) -> None:
+        super().__init__(message)
+        self.rest = rest
+
+
+class _OverLimitError(TextError):
+    """Ends the whole rendering."""
 
 
 @dataclass(slots=True)
@@ -42,6 +55,9 @@ class _Work:
     """Of one rendering."""
 
     is_late: Callable[[], bool]
+    # A name that is not among these is a typing error, and not an absent key.
+    params: object = None
+    error: str | None = None
     filtered: int = 0
     used: int = 0
 
@@ -52,11 +68,15 @@ _work: ContextVar[_Work] = ContextVar("work")
 def _use(value: Any) -> Any:
     work = _work.get()
     if work.is_late():
-        raise TextError('the run had no time left to render it; make the template lighter, or raise "timeout"')
+        raise _OverLimitError('the run had no time left to render it; make the template lighter, or raise "timeout"')
     work.used += _length(value)
     if work.used > MAX_USED_LENGTH:
-        raise TextError(f"it handles more than the limit of {MAX_USED_LENGTH:,} characters")
-    return value
+        raise _OverLimitError(f"it handles more than the limit of {MAX_USED_LENGTH:,} characters")
+    return _null(value)
+
+
+def _null(value: Any) -> Any:
+    return NULL if value is None else value
 
 
 def _length(value: object) -> int:
@@ -67,7 +87,7 @@ def _spend(size: int) -> None:
     work = _work.get()
     work.filtered += size + 1
     if work.filtered > MAX_FILTERED_LENGTH:
-        raise TextError(f"its filters handle more than the limit of {MAX_FILTERED_LENGTH:,} characters and items")
+        raise _OverLimitError(f"its filters handle more than the limit of {MAX_FILTERED_LENGTH:,} characters and items")
 
 
 def _check_format(text: object) -> None:
@@ -99,7 +119,8 @@ def _bounded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def checked(*arguments: Any, **named: Any) -> Any:
         _check_filter(name, [*arguments, *named.values()])
-        result = function(*arguments, **named)
+        passed = isinstance(arguments[0], nodes.EvalContext | jinja2.Environment | Context)
+        result = nothing.filtered(name, function, [*arguments[:passed]], [*arguments[passed:]], named)
         _spend(len(result) if isinstance(result, Sized) else 0)
         return result
 
@@ -114,17 +135,25 @@ def _few(items: Any) -> Iterator[Any]:
 
 
 class _Metering(NodeTransformer):
-    """Passes each loop through `_few`, and each value that is looked up through `_use`."""
+    """Passes each loop through `_few`, each value that is looked up through `_use`, and each place through `_try`."""
 
     def visit(self, node: nodes.Node, *arguments: Any, **named: Any) -> nodes.Node:
         self.generic_visit(node)
         if isinstance(node, nodes.For):
-            node.iter = _filtered(node.iter, "_few")
+            node.iter = _filtered(_filtered(node.iter, "_few"), "_try")
+            node.test = node.test and _filtered(_filtered(node.test, "_truth"), "_try")
+        elif isinstance(node, nodes.If):
+            node.test = _filtered(_filtered(node.test, "_truth"), "_try")
+        elif isinstance(node, nodes.Output):
+            node.nodes = [
+                part if isinstance(part, nodes.TemplateData) else _filtered(_filtered(part, "_text"), "_try")
+                for part in node.nodes
+            ]
         # Of `a.b`, only what it finds is used.
         if isinstance(node, nodes.Getattr | nodes.Getitem | nodes.Call):
             inner = node.node
             if isinstance(inner, nodes.Filter) and inner.name == "_use" and inner.node and not _reads_all(node):
-                node.node = inner.node
+                node.node = _filtered(inner.node, "_null")
             return _filtered(node, "_use")
         return _filtered(node, "_use") if isinstance(node, nodes.Name) and node.ctx == "load" else node
 
@@ -137,17 +166,72 @@ def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
     return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno, environment=_SANDBOX)
 
 
+def _text(value: Any) -> str:
+    return "" if value is None else format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+# Only so that Jinja does not call it while it compiles.
+@jinja2.pass_context
+def _try(expression: Callable[[], Any]) -> Any:
+    try:
+        return expression()
+    except _OverLimitError:
+        raise
+    except Exception as error:  # An expression can raise anything, and must not cost the text around it.
+        work = _work.get()
+        work.error = work.error or str(error) or type(error).__name__
+        return NULL
+
+
+class _Generator(CodeGenerator):
+    def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:
+        if node.name != "_try" or node.node is None:
+            super().visit_Filter(node, frame)
+            return
+        # A filter gets its subject already worked out, which is too late to catch a failure.
+        self.write("environment.filters['_try'](lambda: ")
+        self.visit(node.node, frame)
+        self.write(")")
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**", "%"})
+    code_generator_class = _Generator
+    intercepted_binops = frozenset({"+", "-", "*", "/", "//", "**", "%"})
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if operator == "%" and isinstance(left, str):
             _check_format(left)
-        elif not all(isinstance(side, int | float | jinja2.Undefined) for side in (left, right)):
+            return nothing.formatted(left, right)
+        if is_nothing(left) or is_nothing(right):
+            return next((side for side in (left, right) if operator == "+" and isinstance(side, str)), NULL)
+        if isinstance(left, Decimal) or isinstance(right, Decimal):
+            left, right = (Decimal(str(side)) if isinstance(side, float) else side for side in (left, right))
+        is_numeric = all(isinstance(side, int | float | Decimal | jinja2.Undefined) for side in (left, right))
+        if operator in ("*", "**", "%") and not is_numeric:
             raise TextError(f"{operator} needs two numbers, but got {left!r:.40} and {right!r:.40}")
-        elif operator == "**":
-            left = float(left)
+        if operator == "**":
+            left, right = float(left), float(right)
         return super().call_binop(context, operator, left, right)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(obj, dict) and obj is not _work.get().params:
+            # JSON writes a Map's keys as text, whatever their type.
+            return obj.get(argument, obj.get(str(argument), ABSENT))
+        if is_nothing(obj) or is_nothing(argument):
+            return ABSENT
+        if isinstance(obj, list | str) and isinstance(argument, int) and not -len(obj) <= argument < len(obj):
+            return ABSENT
+        return super().getitem(obj, argument)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if is_nothing(obj) or (isinstance(obj, dict) and attribute not in _METHODS):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def call(self, context: Context, obj: Any, /, *arguments: Any, **named: Any) -> Any:
+        if is_nothing(obj):
+            return NULL
+        return super().call(context, obj, *arguments, **named)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return super().is_safe_attribute(obj, attr, value) and (attr in _METHODS or not callable(value))
@@ -156,12 +240,15 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         """Leaves `str.format` unsafe: its widths have no bound."""
 
 
-_SANDBOX = _Sandbox(
-    undefined=jinja2.StrictUndefined, optimized=False, finalize=lambda item: "" if item is None else item
-)
+_SANDBOX = _Sandbox(undefined=jinja2.StrictUndefined, optimized=False)
 _SANDBOX.globals.clear()
 _SANDBOX.filters = {name: _bounded(name, _SANDBOX.filters[name]) for name in _FILTERS.split()}
-_SANDBOX.filters |= {"_few": _few, "_use": _use}
+_SANDBOX.filters |= {"_few": _few, "_null": _null, "_text": _text, "_truth": bool, "_try": _try, "_use": _use}
+_SANDBOX.tests |= {
+    "none": is_nothing,
+    "defined": lambda value: value is NULL or not isinstance(value, jinja2.Undefined),
+    "undefined": lambda value: value is not NULL and isinstance(value, jinja2.Undefined),
+}
 
 
 def plain(text: str) -> str:
@@ -189,18 +276,23 @@ def render(source: str, context: Mapping[str, Any], is_late: Callable[[], bool] 
     if "{" not in source:
         return source
     parts, size = [], 0
-    _work.set(_Work(is_late))
+    work = _Work(is_late, context.get("params", NULL))
+    _work.set(work)
     _use(None)
     try:
         for part in _compiled(source).generate(context):
             parts.append(part)
             size += len(part)
             if size > MAX_OUTPUT_CHARACTERS:
-                raise TextError(f"its output is longer than the limit of {MAX_OUTPUT_CHARACTERS:,} characters")
-        # Half a surrogate pair could not be stored or delivered.
-        return "".join(parts).encode(errors="replace").decode()
+                parts = ["".join(parts)[: MAX_OUTPUT_CHARACTERS - 1], "…"]
+                break
     except Exception as error:  # An expression can raise anything, and must not stop its event.
         raise TextError(str(error) or type(error).__name__) from None
+    # Half a surrogate pair could not be stored or delivered.
+    output = "".join(parts).encode(errors="replace").decode()
+    if work.error:
+        raise TextError(work.error, output)
+    return output
 
 
 @lru_cache(maxsize=2048)
@@ -227,5 +319,5 @@ def _check_node(node: nodes.Node) -> None:
         raise TextError("a template may hold only {{ expressions }}, {% if %} and {% for %}")
     if isinstance(node, nodes.For) and (node.recursive or node.find(nodes.For)):
         raise TextError("a loop may not hold another loop")
-    if isinstance(node, nodes.Filter) and node.name not in _SANDBOX.filters:
+    if isinstance(node, nodes.Filter) and node.name not in _FILTERS.split():
         raise TextError(f'there is no filter "{node.name}"; there are: {_FILTERS.replace(" ", ", ")}')

@@ -1,34 +1,44 @@
 """Fires for each group whose value passes a bound."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
+from functools import partial
 from typing import Any, Literal, Self
 
 import msgspec
 from pydantic import Field, model_validator
 
 from noemata.alerts.lifecycle import ActiveAlerts, LifeCycle
-from noemata.detectors.base import Detector, DetectorSpec, Folded, Reading, Verdict, as_number
-from noemata.detectors.fields import Binder, Expression, Name, Span
+from noemata.detectors.base import Detector, DetectorSpec, Folded, Number, Reading, Verdict, as_number
+from noemata.detectors.fields import Binder, Bound, Expression, Name, Span
 from noemata.sql.scan import GroupKey, Groups, Read
 from noemata.sql.view import View
 from noemata.support.times import DAY, Duration, Millis
 
-COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "above": operator.gt,
     "at_least": operator.ge,
     "below": operator.lt,
     "at_most": operator.le,
 }
+BOUNDS = frozenset({*COMPARISONS, "recover_at"})
+
+
+def _compare(comparison: Callable[[Any, Any], bool], value: Number, bound: Number) -> bool:
+    """Beside a Decimal, a float counts as it is written: 0.1 is not the binary number just above it."""
+    if type(value) is Decimal or type(bound) is Decimal:
+        return comparison(Decimal(str(value)), Decimal(str(bound)))
+    return comparison(value, bound)
 
 
 class ThresholdSpec(DetectorSpec):
     value: Expression
     """An aggregate over the window's rows."""
-    above: float | None = None
-    at_least: float | None = None
-    below: float | None = None
-    at_most: float | None = None
+    above: Bound | None = None
+    at_least: Bound | None = None
+    below: Bound | None = None
+    at_most: Bound | None = None
     window: Span | None = None
     """The default is the frame's `default_timerange`, else 15m."""
     select: dict[Name, Expression] = Field(default_factory=dict)
@@ -39,7 +49,7 @@ class ThresholdSpec(DetectorSpec):
     """How long an alert must be healthy before it resolves."""
     having: Expression | None = None
     """An aggregate condition that a group must meet to become pending or to fire."""
-    recover_at: float | None = None
+    recover_at: Bound | None = None
     """A firing alert stays in breach until its value no longer passes this bound either."""
     no_data: Literal["resolve", "keep", "fire"] = "resolve"
     """What NULL, NaN, or a pending or firing group with no rows, counts as."""
@@ -47,7 +57,7 @@ class ThresholdSpec(DetectorSpec):
     """Under `no_data` of `keep` or `fire`, a group that has had no rows for this long is forgotten."""
 
     @property
-    def bounds(self) -> list[tuple[str, float]]:
+    def bounds(self) -> list[tuple[str, Number]]:
         return [(name, getattr(self, name)) for name in COMPARISONS if getattr(self, name) is not None]
 
     @model_validator(mode="after")
@@ -55,7 +65,7 @@ class ThresholdSpec(DetectorSpec):
         if len(self.bounds) != 1:
             raise ValueError('give exactly one of "above", "at_least", "below" and "at_most"')
         [(name, bound)] = self.bounds
-        if self.recover_at not in (None, bound) and COMPARISONS[name](self.recover_at or 0, bound):
+        if self.recover_at not in (None, bound) and _compare(COMPARISONS[name], self.recover_at or 0, bound):
             raise ValueError(f'"recover_at" must be on the healthy side of "{name}"')
         for taken in sorted(self.select.keys() & {"value", "bound", *self.group_by}):
             raise ValueError(f'"select" cannot use the name "{taken}", which templates already have')
@@ -74,8 +84,8 @@ class Threshold(Detector[ActiveAlerts]):
         self.window = spec.window or view.default_timerange
         [(comparison, bound)] = spec.bounds
         # So that a template shows 5, as it was written, and not 5.0.
-        self._bound = int(bound) if bound.is_integer() else bound
-        self._passes = COMPARISONS[comparison]
+        self._bound = int(bound) if isinstance(bound, float) and bound.is_integer() else bound
+        self._passes = partial(_compare, COMPARISONS[comparison])
         self._recovery = self._bound if spec.recover_at is None else spec.recover_at
         self._life = LifeCycle(spec.hold, spec.keep_firing_for)
         self.detail_names = sorted(spec.select)
@@ -97,7 +107,7 @@ class Threshold(Detector[ActiveAlerts]):
         unseen = dict(memory)
         for key, row in zip(groups.keys, zip(*groups.columns, strict=True), strict=True):
             value = row[0]
-            if type(value) is not float and type(value) is not int:
+            if (type(value) is not float and type(value) is not int) or value != value:
                 value = as_number("value", value)
             verdict: Verdict = "ok"
             alert = unseen.pop(key, None)
@@ -116,6 +126,9 @@ class Threshold(Detector[ActiveAlerts]):
         self.check_size(len(memory))
         return Folded(memory, readings=readings)
 
+    def known_keys(self, memory: ActiveAlerts) -> Collection[GroupKey]:
+        return memory
+
     def is_blank(self, memory: ActiveAlerts) -> bool:
         return not memory
 
@@ -123,7 +136,7 @@ class Threshold(Detector[ActiveAlerts]):
         selected = reading.row[1:] if reading.row else [None] * len(self.detail_names)
         return dict(zip(self.detail_names, selected, strict=False))
 
-    def _breached(self, value: float | None, *, firing: bool, allowed: bool) -> bool | None:
+    def _breached(self, value: Number | None, *, firing: bool, allowed: bool) -> bool | None:
         if value is not None:
             breached = self._passes(value, self._recovery if firing else self._bound)
         elif self.spec.no_data == "keep":

@@ -18,7 +18,12 @@ class ValueChangeSpec(SightingSpec):
 
 class ValueChange(SightingDetector):
     def judge(self, key: GroupKey, sighting: Sighting, end: Millis) -> Reading:
-        if not sighting.new and sighting.value != sighting.reported:
+        if not sighting.new and not _same(sighting.value, sighting.reported):
             return Reading(key, "changed", sighting.value, row=sighting, previous=sighting.reported)
         verdict: Verdict = "forgotten" if sighting.last < end - self.lookback else "ok"
         return Reading(key, verdict, sighting.value, row=sighting)
+
+
+def _same(value: object, reported: object) -> bool:
+    """Stored state may hold a FixedString with its padding."""
+    return value == reported or (isinstance(reported, str) and value == reported.rstrip("\0"))

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from noemata.alerts.events import Event, Severity
@@ -9,11 +10,12 @@ from noemata.clickhouse.database import UnreachableError
 from noemata.detectors.base import Verdict
 from noemata.detectors.threshold import Threshold
 from noemata.evaluation.evaluation import Evaluation, Trace
-from noemata.evaluation.event_builder import group_of, storable
+from noemata.evaluation.event_builder import group_of
 from noemata.queries.ports import Queries, Usage
 from noemata.queries.prefetch import Prefetcher
 from noemata.queries.runner import QueryRunner
 from noemata.sql.scan import Scan
+from noemata.sql.values import storable
 from noemata.support.errors import NoemataError, UsageError
 from noemata.support.times import SECOND, Millis, format_time
 from noemata.workspace.plan import DetectorStep, Plan
@@ -57,8 +59,8 @@ class Occurrence:
                 step.name,
                 group_of(step.spec.group_by, reading.key),
                 reading.severity or step.spec.severity,
-                storable(reading.value),
-                reading.bound,
+                storable(_rounded(reading.value)),
+                _rounded(reading.bound),
                 reading.verdict,
                 reading.alert_key,
             )
@@ -150,3 +152,8 @@ def _sliding_scans(plan: Plan) -> Iterator[Scan]:
             yield step.freshness
         if isinstance(step, DetectorStep) and isinstance(step.detector, Threshold):
             yield step.detector.scan
+
+
+def _rounded(value: Any) -> Any:
+    """An observation is drawn and sorted, which takes a float."""
+    return float(value) if isinstance(value, Decimal) else value

@@ -1,8 +1,9 @@
 """One occurrence of one workflow, slice by slice."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -20,10 +21,12 @@ from noemata.evaluation.state import NO_MEMORY, State, StepState, decode_part, d
 from noemata.queries.ports import Caller, Queries, Rows, Usage
 from noemata.queries.settings import MAX_GROUPS_BYTES, MAX_ROWS_BYTES, too_large
 from noemata.sql.render import read_sql, step_sql
-from noemata.sql.scan import Groups, Read, Scan
+from noemata.sql.scan import GroupKey, Groups, Read, Scan
+from noemata.sql.values import key_speller
 from noemata.support.errors import NoemataError
-from noemata.support.times import SECOND, Millis, format_duration, format_time
+from noemata.support.times import DAY, HOUR, SECOND, Millis, format_duration, format_time
 from noemata.workspace.plan import DetectorStep, EmitStep, PlannedStep, QueryStep, StateStep
+from noemata.workspace.schedule import Every
 from noemata.workspace.workflow import Workflow
 
 __all__ = ["CatchUpError", "Evaluation", "Slice", "Trace", "Usage"]
@@ -125,6 +128,20 @@ async def _without_stalling(is_slow: bool, work: Callable[[], Result]) -> Result
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work) if is_slow else work()
 
 
+def _as_known(groups: Groups, known: Collection[GroupKey]) -> Groups:
+    """Stored state may know a group by a Map in another order, or with padding. It stays the same group."""
+    spell = key_speller(groups.key_type)
+    if spell is None or (fresh := set(groups.keys)).issubset(known):
+        return groups
+    stored = {}
+    for key in known:
+        # The column may have had another type then.
+        with suppress(AttributeError, TypeError, ValueError, IndexError):
+            if key not in fresh:
+                stored[spell(key)] = key
+    return msgspec.structs.replace(groups, keys=[key if key in known else stored.get(key, key) for key in groups.keys])
+
+
 def _has_templates(spec: Presentation) -> bool:
     return any("{" in source for source in (spec.summary or "", *spec.labels.values(), *spec.attributes.values()))
 
@@ -145,6 +162,7 @@ class _Run:
     ) -> None:
         plan = workflow.plan_for(given)
         self._steps, self._end, self._trace = plan.steps, end, trace
+        self._schedule = workflow.schedule
         self._scope = scopes.scope_of(given)
         self._downtime = Downtime(circumstances.gap, circumstances.outages)
         # Whether finishing, which encodes the state, is slow.
@@ -257,6 +275,8 @@ class _Run:
             return detector.next_read(stored, self._end)
 
         memory, read = await _without_stalling(len(before.memory) > MANY_BYTES, next_read)
+        if detector.reread is not None:
+            read = msgspec.structs.replace(read, span=detector.reread + self._interval())
         self._caller.usage.reach_back(read.start)
         read, folded, size = await self._fold(step, detector, memory, read, len(before.memory) > MANY_BYTES)
         is_large = size + len(before.alerts) > MANY_ROWS or len(before.memory) > MANY_BYTES
@@ -286,8 +306,20 @@ class _Run:
             read = msgspec.structs.replace(read, empty=True)
             groups = await self._read(step, read)
         is_slow = is_large or len(groups.keys) > MANY_ROWS
-        folded = await _without_stalling(is_slow, lambda: detector.fold(memory, read, groups, self._end))
+
+        def fold() -> Folded[Any]:
+            return detector.fold(memory, read, _as_known(groups, detector.known_keys(memory)), self._end)
+
+        folded = await _without_stalling(is_slow, fold)
         return read, folded, len(groups.keys)
+
+    def _interval(self) -> Millis:
+        """Between occurrences. A day that a change of the clocks has shortened still counts as one."""
+        if self._schedule is None or isinstance(self._schedule, Every):
+            return self._schedule.interval if self._schedule else DAY
+        latest = self._schedule.latest(self._end + self._schedule.delay)
+        interval = self._schedule.next_after(latest) - latest
+        return DAY if interval == DAY - HOUR else interval
 
     def _may_render(self, step: DetectorStep, before: StepState, folded: Folded[Any]) -> bool:
         rehearses = self._trace is not None and self._trace.rehearse

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import isfinite
 from operator import attrgetter
 from typing import Any
 
@@ -11,12 +10,13 @@ import msgspec
 from noemata.alerts.events import Event, Kind, Reason, Severity, resolution
 from noemata.alerts.identity import identity_of
 from noemata.detectors import text
-from noemata.detectors.base import NOT_FINITE, Presentation, Reading
+from noemata.detectors.base import Presentation, Reading
 from noemata.evaluation.naming import Naming
 from noemata.evaluation.rendering import Renderer
 from noemata.evaluation.state import StepState
 from noemata.queries.ports import Rows
 from noemata.sql.scan import GroupKey, fingerprint
+from noemata.sql.values import EXACT, storable
 from noemata.support.errors import NoemataError
 from noemata.support.jsonfile import did_you_mean
 from noemata.support.times import MINUTE, Millis, format_time
@@ -38,12 +38,7 @@ _REASONS: dict[str, Reason] = {"no_data": "no_data", "forgotten": "forgotten"}
 
 
 def group_of(names: Sequence[str], key: GroupKey) -> dict[str, Any]:
-    return dict(zip(names, msgspec.json.decode(key), strict=True))
-
-
-def storable(value: Any) -> Any:
-    """JSON has no infinity, so it is written as ClickHouse writes it."""
-    return str(value) if isinstance(value, float) and not isfinite(value) else value
+    return dict(zip(names, storable(EXACT.decode(key)), strict=True))
 
 
 class EventBuilder:
@@ -129,13 +124,13 @@ class EventBuilder:
         self._count(rows.count or 0)
         naming = self._naming(step, step.spec.key)
         repeats: Counter[str] = Counter()
-        for values in rows.values:
-            row = dict(zip(rows.names, values, strict=True))
+        for record in rows.records():
+            row = storable(record)
             # Equal rows are still separate findings.
             content = fingerprint(row)
             repeats[content] += 1
             group = {name: row[name] for name in step.spec.key}
-            context = self._context(group, step.spec.severity, _numbers(row))
+            context = self._context(group, step.spec.severity, record)
             identity = step.name, content, repeats[content]
             self._add(step, naming, "record", identity, group, step.spec.severity, context, row.get("value"))
 
@@ -180,7 +175,7 @@ class EventBuilder:
         edited = step.spec.labels if state.naming and state.naming[1] != naming.stamp[1] else naming.steady
         if state.naming == (_INCOMPLETE, naming.stamp[1]):
             edited = {name: source for name, source in step.spec.labels.items() if name not in kept}
-        labels = naming.fixed | kept | self._renderer.labels(step, edited, context)
+        labels = naming.fixed | kept | self._renderer.labels(step, edited, context, kept)
         # Gaining or losing a `step` label is no reason to page again.
         labels |= {name: label for name, label in alert.labels.items() if _is_step_label(step, name, label)}
         wanted = msgspec.structs.replace(alert, name=self._workflow.name, severity=severity, labels=labels)
@@ -214,10 +209,10 @@ class EventBuilder:
         labels = dict(naming.fixed)
         if replaces:
             labels |= {name: label for name, label in replaces.labels.items() if name in spec.labels}
-        labels |= renderer.labels(step, spec.labels, context)
+        labels |= renderer.labels(step, spec.labels, context, labels if replaces else ())
         if step.step_label:
             labels[step.step_label] = step.name
-        summary = renderer.summary(step, spec.summary, context)
+        summary = renderer.summary(step, spec.summary, context, whole=bool(replaces and replaces.summary))
         event = Event(
             id=fingerprint(workflow.ref, self._given, identity, severity, kind, self.state_id),
             workflow=workflow.ref,
@@ -255,7 +250,7 @@ class EventBuilder:
         spec = step.spec
         if not (spec.summary or spec.labels or spec.attributes):
             return {}
-        row = group | _numbers(step.detector.details(reading))
+        row = group | dict(step.detector.details(reading))
         row |= {"value": reading.value, "bound": reading.bound, "previous": reading.previous}
         return self._context(group, reading.severity or spec.severity, row)
 
@@ -282,8 +277,3 @@ def _templates(spec: Presentation) -> list[tuple[str, str]]:
         *((f"labels.{name}", source) for name, source in spec.labels.items()),
         *((f"attributes.{name}", source) for name, source in spec.attributes.items()),
     ]
-
-
-def _numbers(row: Mapping[str, Any]) -> dict[str, Any]:
-    """NaN and infinity arrive as text, and a template may do sums with them."""
-    return {name: float(item) if isinstance(item, str) and item in NOT_FINITE else item for name, item in row.items()}

@@ -1,6 +1,6 @@
-"""Renders one occurrence's templates, within its budget. A template that fails costs its field, and never its event."""
+"""Renders one occurrence's templates, within its budget. A failing expression costs only its own place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from math import inf
 from typing import Any
 
@@ -33,20 +33,28 @@ class Renderer:
         start, whole = self._clock() - self._spent, seconds + self._spent
         self._text_until, self._labels_until = start + whole * TEXT_SHARE, start + whole * LABEL_SHARE
 
-    def summary(self, step: PlannedStep, source: str | None, context: Mapping[str, Any]) -> str | None:
-        return None if source is None else self.text(step, "summary", source, context)
+    def summary(
+        self, step: PlannedStep, source: str | None, context: Mapping[str, Any], whole: bool = False
+    ) -> str | None:
+        """With `whole`, a summary that would have a gap is None."""
+        return None if source is None else self.text(step, "summary", source, context, whole)
 
     def attributes(self, step: PlannedStep, sources: Mapping[str, str], context: Mapping[str, Any]) -> dict[str, str]:
         rendered = ((name, self.text(step, f"attributes.{name}", sources[name], context)) for name in sorted(sources))
         return {name: result for name, result in rendered if result is not None}
 
-    def labels(self, step: PlannedStep, sources: Mapping[str, str], context: Mapping[str, Any]) -> dict[str, str]:
+    def labels(
+        self, step: PlannedStep, sources: Mapping[str, str], context: Mapping[str, Any], kept: Container[str] = ()
+    ) -> dict[str, str]:
+        """One of `kept` that would have a gap is left out, as the alert has a better one already."""
         labels = {}
         for name, source in sorted(sources.items()):
             if "{" not in source:
                 labels[name] = source
                 continue
-            result = self._render(step, f"labels.{name}", source, context, self._labels_until, self._labels_size)
+            result = self._render(
+                step, f"labels.{name}", source, context, self._labels_until, self._labels_size, name in kept
+            )
             if result is not None:
                 labels[name] = result
                 self._labels_size += len(result)
@@ -54,8 +62,10 @@ class Renderer:
                 self.skipped_labels += 1
         return labels
 
-    def text(self, step: PlannedStep, field: str, source: str, context: Mapping[str, Any]) -> str | None:
-        result = self._render(step, field, source, context, self._text_until, self._text_size)
+    def text(
+        self, step: PlannedStep, field: str, source: str, context: Mapping[str, Any], whole: bool = False
+    ) -> str | None:
+        result = self._render(step, field, source, context, self._text_until, self._text_size, whole)
         self._text_size += len(result or "")
         return result
 
@@ -64,7 +74,14 @@ class Renderer:
             self.errors[f"{step.field}.{field}", message] = None
 
     def _render(
-        self, step: PlannedStep, field: str, source: str, context: Mapping[str, Any], until: float, size: int
+        self,
+        step: PlannedStep,
+        field: str,
+        source: str,
+        context: Mapping[str, Any],
+        until: float,
+        size: int,
+        whole: bool,
     ) -> str | None:
         if size > MAX_CHARACTERS:
             self.fail(step, field, f"the run's templates give more than the limit of {MAX_CHARACTERS:,} characters")
@@ -74,6 +91,6 @@ class Renderer:
             return text.render(source, context, lambda: self._clock() >= until)
         except text.TextError as error:
             self.fail(step, field, str(error)[:300])
-            return None
+            return None if whole else error.rest or None
         finally:
             self._spent += self._clock() - started

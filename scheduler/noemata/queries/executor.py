@@ -4,15 +4,21 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import msgspec
+
 from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, Database, ExternalTable, Settings
+from noemata.clickhouse.reading import select_rows
 from noemata.config.model import WorkflowsConfig
 from noemata.detectors.base import too_many_groups
 from noemata.queries import settings
 from noemata.queries.ports import Caller, Rows
 from noemata.queries.results import COLUMNS_FORMAT, ROWS_FORMAT, decode_groups, decode_rows
 from noemata.queries.shared_read import SharedRead
+from noemata.sql import hiding, time_column
+from noemata.sql.quoting import literal
 from noemata.sql.render import MAX_RESULT_ROWS, read_sql, row_limit
 from noemata.sql.scan import Groups, Read
+from noemata.sql.values import map_positions
 from noemata.support.errors import NoemataError
 
 Result = TypeVar("Result")
@@ -31,18 +37,24 @@ class Executor:
     def __init__(self, database: Database, config: WorkflowsConfig) -> None:
         self._database = database
         self._limits = config.limits
+        # Settings that older releases refuse, and that this server has asked for.
+        self._allowed = NO_SETTINGS
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
         extra = settings.OVER_NO_ROWS if read.empty else NO_SETTINGS
         output = await self.send(read_sql(read), COLUMNS_FORMAT, [caller], caller.deadline, extra, tables)
         width = len(read.scan.values) + bool(read.bucket)
         groups = await _decoded(lambda: decode_groups(output, width + read.empty), output)
+        if "Map(" in groups.key_type and _splits_maps(read, groups):
+            if read.maps or not (maps := map_positions(groups.key_type)):
+                raise NoemataError("a group holds a Map whose keys come in several orders; sort them with mapSort()")
+            return await self.read(msgspec.structs.replace(read, maps=maps), caller, tables)
         if len(groups.keys) > row_limit(read):
             raise (
                 _too_many_rows("; lower initialization.max_source_range") if read.bucket else too_many_groups(read.scan)
             )
         caller.usage.rows += len(groups.keys)
-        return Groups(groups.keys, groups.columns[:width])
+        return Groups(groups.keys, groups.columns[:width], groups.key_type)
 
     async def read_together(
         self, reads: Sequence[Read], callers: Sequence[Caller], deadline: float
@@ -86,18 +98,39 @@ class Executor:
         }
         try:
             async with asyncio.timeout_at(deadline):
-                return await self._database.query(sql, format=format, settings=chosen, tables=tables)
+                sql = await self._with_database(sql, chosen)
+                return await self._query(sql, format, chosen, tables)
         except TimeoutError:
             raise OutOfTimeError from None
         except ClickHouseError as error:
             if error.code in TIMED_OUT:
                 raise OutOfTimeError from None
+            if advice := time_column.explained(str(error)):
+                raise ClickHouseError(advice, error.code) from None
             raise
         finally:
             share = (clock() - started) / len(callers)
             for caller in callers:
                 caller.usage.queries += 1
                 caller.usage.query_seconds += share
+
+    async def _query(self, sql: str, format: str, chosen: Settings, tables: Sequence[ExternalTable]) -> bytes:
+        allowed = self._allowed
+        try:
+            return await self._database.query(sql, format=format, settings={**chosen, **allowed}, tables=tables)
+        except ClickHouseError as error:
+            if allowed or not any(name in str(error) for name in settings.DYNAMIC_KEYS):
+                raise
+        self._allowed = settings.DYNAMIC_KEYS
+        return await self._query(sql, format, chosen, tables)
+
+    async def _with_database(self, sql: str, chosen: Settings) -> str:
+        if not (marked := hiding.marked_tables(sql)):
+            return sql
+        names = ", ".join(map(literal, sorted(marked)))
+        found = f"SELECT database, name FROM system.tables WHERE database = currentDatabase() AND name IN ({names})"
+        rows = await select_rows(self._database, found, tuple[str, str], chosen)
+        return hiding.with_database(sql, rows[0][0] if rows else "", {name for _, name in rows})
 
 
 async def ping(database: Database) -> None:
@@ -108,6 +141,11 @@ async def ping(database: Database) -> None:
 async def _decoded(decode: Callable[[], Result], output: bytes) -> Result:
     """A long stall of the event loop would make other replicas take this one for dead."""
     return decode() if len(output) < LARGE_OUTPUT_BYTES else await asyncio.to_thread(decode)
+
+
+def _splits_maps(read: Read, groups: Groups) -> bool:
+    rows = zip(groups.keys, groups.columns[-1], strict=True) if read.bucket else groups.keys
+    return len(set(rows)) < len(groups.keys)
 
 
 def _too_many_rows(advice: str = "") -> NoemataError:

@@ -1,6 +1,6 @@
 """What an evaluation reads through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,6 +10,7 @@ from noemata.clickhouse.database import ExternalTable
 from noemata.config.model import Limits
 from noemata.sql.quoting import identifier
 from noemata.sql.scan import Groups, Read
+from noemata.sql.values import EXACT, converter
 from noemata.support.times import Millis
 
 
@@ -64,6 +65,13 @@ class Rows(msgspec.Struct, frozen=True):
     def values(self) -> list[list[Any]]:
         """Decoded at each call."""
         return msgspec.json.decode(self.json, type=list[list[Any]])
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Each row by column name, as its types say that it is."""
+        converters = [converter(kind) for kind in self.types]
+        for row in EXACT.decode(self.json) if "Decimal" in "".join(self.types) else self.values:
+            cells = zip(self.names, converters, row, strict=True)
+            yield {name: convert(item) if convert else item for name, convert, item in cells}
 
     def as_table(self, name: str) -> ExternalTable:
         columns = (f"{identifier(column)} {kind}" for column, kind in zip(self.names, self.types, strict=True))

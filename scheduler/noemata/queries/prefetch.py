@@ -54,7 +54,7 @@ class Prefetcher:
         if window not in ahead.results and (ahead.alone_until is None or read.end > ahead.alone_until):
             await self._fetch(read, caller, ahead)
         groups = ahead.results.pop(window, None)
-        if groups is None:
+        if groups is None or groups.splits_maps:
             return await runner.read(read, caller)
         if len(groups.keys) > read.scan.max_groups:
             raise too_many_groups(read.scan)

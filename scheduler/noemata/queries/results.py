@@ -3,6 +3,7 @@
 import base64
 import codecs
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from noemata.queries.ports import Rows
 from noemata.queries.settings import MAX_ROWS_BYTES, too_large_message
 from noemata.sql.scan import GroupKey, Groups
+from noemata.sql.values import EXACT, converter, key_speller
 from noemata.support.errors import NoemataError
 
 COLUMNS_FORMAT = "JSONCompactColumns"
@@ -22,6 +24,7 @@ CHUNK_BYTES = 1024 * 1024
 
 _RAW_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[Any])
+_TYPES = msgspec.json.Decoder(list[tuple[str, ...]])
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:
@@ -46,7 +49,7 @@ def _valid(output: bytes) -> bytes:
 
 
 def decode_groups(output: bytes, width: int) -> Groups:
-    """`width` is how many columns follow the key."""
+    """`width` is how many columns lie between the key and the last, in which some row has the others' types."""
     try:
         raw = _RAW_ITEMS.decode(output if output.isascii() else b"".join(_chunks(output, b",")))
         if not raw:
@@ -54,12 +57,22 @@ def decode_groups(output: bytes, width: int) -> Groups:
         keys: list[GroupKey] = [str(key, "utf-8") for key in _RAW_ITEMS.decode(raw[0])]
         if len(keys) * width > MAX_VALUES:
             raise NoemataError(f"the query gives more than the limit of {MAX_VALUES:,} values; group by less")
-        columns = [_ITEMS.decode(column) for column in raw[1:]]
+        key_type, *types = next(filter(None, _TYPES.decode(raw[-1])), ("",))
+        columns = [_column(column, kind) for column, kind in zip_longest(raw[1:-1], types, fillvalue="")]
     except msgspec.DecodeError as error:
         raise NoemataError(f"cannot read ClickHouse's answer: {error}") from None
     if len(columns) != width:
         raise NoemataError("an expression gives several columns, where it must give one")
-    return Groups(keys, columns)
+    if spell := key_speller(key_type):
+        keys = [spell(key) for key in keys]
+    return Groups(keys, columns, key_type)
+
+
+def _column(raw: Any, type_name: str) -> list[Any]:
+    items: list[Any] = (EXACT if "Decimal" in type_name else _ITEMS).decode(raw)
+    convert = converter(type_name) if type_name else None
+    # Most columns are plain floats.
+    return [convert(item) for item in items] if convert and b'"' in bytes(raw) else items
 
 
 def decode_rows(output: bytes) -> Rows:

@@ -1,6 +1,7 @@
 """The settings of a workflow's query, which make it read-only, bounded, and the same on every server."""
 
 from noemata.clickhouse.database import ClickHouseError, Settings
+from noemata.clickhouse.whole_answers import WHOLE_ANSWERS
 from noemata.config.model import Limits
 
 # These keep a result, and what it decodes to, inside a pod of 1 GiB. A step's rows arrive twice, so they count twice.
@@ -16,12 +17,7 @@ COMMON: Settings = {
     "cancel_http_readonly_queries_on_client_close": 1,
     "max_query_size": 16 * 1024 * 1024,
     "max_result_bytes": MAX_GROUPS_BYTES,
-    # A profile that chose "break" would pass off a part of the rows as all of them.
-    "timeout_overflow_mode": "throw",
-    "read_overflow_mode": "throw",
-    "group_by_overflow_mode": "throw",
-    "result_overflow_mode": "throw",
-    "use_query_cache": 0,
+    **WHOLE_ANSWERS,
     # These decide what a scalar named like a column means.
     "enable_analyzer": 1,
     "prefer_column_name_to_alias": 0,
@@ -34,6 +30,8 @@ COMMON: Settings = {
     "output_format_json_quote_decimals": 0,
     "output_format_json_quote_denormals": 1,
 }
+# A path of a JSON column is Dynamic. 24.8 does not know these, so they are sent once a server has asked for one.
+DYNAMIC_KEYS: Settings = {"allow_suspicious_types_in_group_by": 1, "allow_suspicious_types_in_order_by": 1}
 OVER_NO_ROWS: Settings = {"aggregate_functions_null_for_empty": 1}
 STEP: Settings = {
     "max_result_bytes": MAX_ROWS_BYTES,

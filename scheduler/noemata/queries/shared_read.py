@@ -19,9 +19,9 @@ MAX_CHOICES = 200
 
 def share_key(read: Read) -> Hashable | None:
     """Equal for reads that may share a query."""
-    return (
-        None if read.scan.share_key is None or read.bucket else (read.scan.share_key, read.start, read.end, read.empty)
-    )
+    if read.scan.share_key is None or read.bucket:
+        return None
+    return read.scan.share_key, read.start, read.end, read.empty, read.allows_date
 
 
 def batches(reads: Sequence[Read]) -> Iterator[list[int]]:
@@ -59,7 +59,7 @@ class SharedRead:
         return [
             None
             if (part := parts[choices[_choice(read)]]) is None or len(part.keys) > read.scan.max_groups
-            else Groups(part.keys, [part.columns[values[value.text]] for value in read.scan.values])
+            else Groups(part.keys, [part.columns[values[value.text]] for value in read.scan.values], part.key_type)
             for read in self._reads
         ]
 
@@ -73,12 +73,12 @@ def _positions(items: list[Item]) -> dict[Item, int]:
 
 
 def _split(whole: Groups, choices: int) -> list[Groups | None]:
-    """Each choice's rows, or None where its constant equals two values, such as 0 and -0, which were kept apart."""
+    """Each choice's rows, or None where equal values were kept apart, such as 0 and -0, or a Map in two orders."""
     if choices == 1:
-        return [whole]
+        return [None if whole.splits_maps else whole]
     rows: defaultdict[int, list[int]] = defaultdict(list)
     for row, met in enumerate(whole.columns[-1]):
         for choice in met:
             rows[choice].append(row)
     parts = (whole.part(rows[choice]) for choice in range(choices))
-    return [part if len(set(part.keys)) == len(part.keys) else None for part in parts]
+    return [None if part.repeats_keys else part for part in parts]

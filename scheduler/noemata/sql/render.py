@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from noemata.sql import time_column
 from noemata.sql.equality import Choice
 from noemata.sql.quoting import identifier
 from noemata.sql.scan import Read, Scan
 from noemata.sql.snippets import Snippet, expression
 from noemata.sql.view import SOURCE_ALIAS, View
-from noemata.support.times import Millis
+from noemata.support.times import DAY, Millis
 
 MAX_RESULT_ROWS = 1_000_000
 
@@ -58,7 +59,7 @@ def windows_sql(read: Read, step: Millis, count: int, limit: int) -> str:
     first = f"if({offset} < {length}, 0, intDiv({offset} - {length}, {step}) + 1)"
     numbers = f"arrayJoin(range(toInt64({first}), toInt64(least(intDiv({offset}, {step}) + 1, {count}))))"
     return _aggregation(
-        Read(scan, read.start, read.end + (count - 1) * step),
+        Read(scan, read.start, read.end + (count - 1) * step, span=read.span or length),
         scan.scalars,
         [*(value.text for value in scan.values), numbers],
         [equality.text for equality in scan.equalities],
@@ -78,7 +79,7 @@ def step_sql(query: Snippet, view: View | None, start: Millis, end: Millis) -> s
 def compile_sql(view: View, output: Snippet, end: Millis, *, filtered: bool = False) -> str:
     """A query that reads nothing, but fails if ClickHouse cannot make sense of the expression or the filters."""
     start, filters = end - view.default_timerange, (*view.filters, *filter(None, [view.timestamp])) if filtered else ()
-    conditions = [*_window(view, start, end), *(condition.text for condition in view.filters)] if filtered else []
+    conditions = [*_window(view, start, end, True), *(condition.text for condition in view.filters)] if filtered else []
     definitions = _with([*_bounds(start, end), *_definitions(view.scalars_in([output, *filters]))])
     return f"{definitions}SELECT ({output.text}) AS _v0\n{_from(view, [*conditions, '0'])}\nLIMIT 0"
 
@@ -88,7 +89,7 @@ def _view_sql(query: Snippet, view: View, start: Millis, end: Millis) -> str:
     columns = sorted(identifier(name) for name in wanted if view.is_row_level(name))
     scalars = view.scalars_in([*map(expression, columns), *view.filters, *filter(None, [view.scope])])
     listed = ", ".join(columns)
-    conditions = [*_window(view, start, end), *(condition.text for condition in view.filters)]
+    conditions = [*_window(view, start, end, end - start >= DAY), *(condition.text for condition in view.filters)]
     outputs = f"* EXCEPT ({listed}), {listed}" if columns else "*"
     return f"{_with(_definitions(scalars))}SELECT {outputs}\n{_from(view, conditions)}"
 
@@ -102,21 +103,34 @@ def _aggregation(
     limit: int,
 ) -> str:
     scan = read.scan
-    groups = [group.text for group in scan.groups]
+    groups = [_as_path(group, scalars) for group in scan.groups]
+    groups = [f"mapSort({group})" if position in read.maps else group for position, group in enumerate(groups)]
     columns = [f"tuple({', '.join(groups)}) AS _key", *(f"({text}) AS _v{n}" for n, text in enumerate(outputs))]
     if read.empty:
         where, grouping = ["0"], ""
         # Without an aggregate among the values, no rows would give no row.
         columns.append("count() AS _rows")
     else:
-        where = [*_window(scan.view, read.start, read.end), *(condition.text for condition in scan.filters)]
-        where += conditions
+        where = _window(scan.view, read.start, read.end, read.allows_date)
+        where += [*(condition.text for condition in scan.filters), *conditions]
         keys = list(dict.fromkeys([*groups, *extra_keys]))
         # Over no rows, min() and sum() would give a 0 that looks like a measurement.
         grouping = f"\nGROUP BY {', '.join(keys)}" if keys else "\nHAVING count() > 0"
+    # JSON does not tell infinity from the text "inf". Once is enough, and the formats that have types are slower.
+    types = ", ".join(f"toTypeName({name})" for name in ["_key", *(f"_v{n}" for n in range(len(outputs)))])
+    columns.append(f"if(rowNumberInBlock() = 0, [{types}], []) AS _types")
     definitions = _with([*_bounds(read.start, read.end), *_definitions(scalars)])
     # One row more than the limit shows that the limit was passed.
     return f"{definitions}SELECT {', '.join(columns)}\n{_from(scan.view, where)}{grouping}\nLIMIT {limit + 1}"
+
+
+def _as_path(group: Snippet, scalars: Mapping[str, Snippet]) -> str:
+    """25.8 finds a JSON column's path only when each part has its own quotes. That also finds a column with a dot."""
+    for name in group.names:
+        parts = name.split(".")
+        if group.text == identifier(name) and all(parts) and name not in scalars and parts[0] not in scalars:
+            return ".".join(map(identifier, parts))
+    return group.text
 
 
 def _bounds(start: Millis, end: Millis) -> list[str]:
@@ -132,13 +146,8 @@ def _with(definitions: Iterable[str]) -> str:
     return f"WITH {text}\n" if text else ""
 
 
-def _window(view: View, start: Millis, end: Millis) -> list[str]:
-    if view.scope is None:
-        return []
-    return [
-        f"{view.scope.text} >= fromUnixTimestamp64Milli(toInt64({start}))",
-        f"{view.scope.text} < fromUnixTimestamp64Milli(toInt64({end}))",
-    ]
+def _window(view: View, start: Millis, end: Millis, allows_date: bool) -> list[str]:
+    return time_column.window(view.scope, start, end, allows_date=allows_date) if view.scope else []
 
 
 def _from(view: View, conditions: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ import msgspec
 from noemata.sql.equality import Equality, as_equality, conjuncts
 from noemata.sql.snippets import TIME_NAMES, Snippet
 from noemata.sql.view import View
-from noemata.support.times import Millis
+from noemata.support.times import DAY, Millis
 
 # A group is known by its tuple as ClickHouse writes it in JSON, which is exact where a Python value may not be.
 GroupKey = str
@@ -100,6 +100,15 @@ class Read(msgspec.Struct, frozen=True):
     bucket: Millis | None = None
     # Read no rows, and give what the values are over none: 0 for a count and NULL for the rest.
     empty: bool = False
+    # For a batch: how much time its detector covers at each occurrence.
+    span: Millis | None = None
+    # The positions of the groups that are Maps, once they are known to come in several key orders.
+    maps: frozenset[int] = frozenset()
+
+    @property
+    def allows_date(self) -> bool:
+        """Whether a time column that knows only the day would do."""
+        return (self.span or self.end - self.start) >= DAY
 
 
 class Groups(msgspec.Struct, frozen=True):
@@ -107,7 +116,19 @@ class Groups(msgspec.Struct, frozen=True):
 
     keys: Sequence[GroupKey]
     columns: Sequence[Sequence[Any]]
+    # The ClickHouse type of the keys' tuple, if there are any.
+    key_type: str = ""
+
+    @property
+    def repeats_keys(self) -> bool:
+        return len(set(self.keys)) < len(self.keys)
+
+    @property
+    def splits_maps(self) -> bool:
+        """Whether ClickHouse may have kept two key orders of a Map apart."""
+        return "Map(" in self.key_type and self.repeats_keys
 
     def part(self, rows: Sequence[int]) -> "Groups":
         """Some of the rows, without the last column, which says whose they are."""
-        return Groups([self.keys[row] for row in rows], [[column[row] for row in rows] for column in self.columns[:-1]])
+        columns = [[column[row] for row in rows] for column in self.columns[:-1]]
+        return Groups([self.keys[row] for row in rows], columns, self.key_type)

@@ -16,7 +16,9 @@ _NOTHING = Token("symbol", "")
 _FROM_A_VALUE = frozenset({"EXTRACT", "TRIM", "LTRIM", "RTRIM", "SUBSTRING", "SUBSTR", "OVERLAY", "OVERLAYUTF8"})
 # What may follow a column called Settings, as system.query_log has.
 _AFTER_A_COLUMN = frozenset(
-    "AND AS ASC DESC ELSE END FROM GROUP HAVING IN IS LIMIT NOT OR ORDER THEN UNION WHEN WHERE".split()  # noqa: SIM905
+    "AND ARRAY AS ASC ASCENDING BETWEEN COLLATE CROSS DESC DESCENDING DIV ELSE END EXCEPT FOR FROM FULL "  # noqa: SIM905
+    "GLOBAL GROUP HAVING ILIKE IN INNER INTERSECT IS JOIN LEFT LIKE LIMIT MOD NOT NULLS ON OR ORDER PREWHERE QUALIFY "
+    "REGEXP RIGHT THEN UNION USING WHEN WHERE WINDOW WITH".split()
 )
 
 
@@ -70,8 +72,9 @@ def _inspect(tokens: list[Token], *, is_query: bool) -> Snippet:
     names: set[str] = set()
     aggregates = entangles = selects_all = False
     stack = [_Bracket("", "", is_query or tokens[0].keyword in ("SELECT", "WITH"))]
-    padded = [_NOTHING, _NOTHING, *tokens, _NOTHING]
-    for second_last, last, token, following in zip(padded, padded[1:], padded[2:], padded[3:], strict=False):
+    padded = [_NOTHING, _NOTHING, *tokens, _NOTHING, _NOTHING, _NOTHING]
+    for position, token in enumerate(tokens):
+        second_last, last, _, following, *ahead = padded[position : position + 6]
         inside, name = stack[-1], token.name
         if token.kind == "symbol":
             _follow_brackets(stack, last, token, following)
@@ -80,18 +83,20 @@ def _inspect(tokens: list[Token], *, is_query: bool) -> Snippet:
             continue
         elif following.text == "(" and token.keyword not in ("AS", "OVER"):
             is_table = last.keyword in ("FROM", "JOIN") and second_last.keyword not in ("ARRAY", "DISTINCT", "FILL")
+            # Only a view takes a named argument first.
+            is_table &= not (ahead[0].name and ahead[1].text == "=")
             _check_function(name, is_table=is_table and inside.function not in _FROM_A_VALUE)
             aggregates |= not inside.in_query and functions.is_aggregate(name)
             entangles |= not inside.in_query and functions.entangles(name)
         else:
-            _check_word(second_last, token, following)
+            _check_word(second_last, last, token, following, ahead[0])
             names.add(name)
             if not inside.in_query:
                 aggregates |= token.keyword == "OVER"
                 entangles |= token.keyword == "OVER" or (token.keyword == "AS" and inside.function != "CAST")
     if len(stack) > 1:
         raise SqlError(f"a bracket is never closed: {stack[-1].closer} is missing")
-    if is_query and padded[-3].keyword == "FORMAT" and tokens[-1].name and tokens[-1].keyword not in _AFTER_A_COLUMN:
+    if is_query and padded[-5].keyword == "FORMAT" and tokens[-1].name and tokens[-1].keyword not in _AFTER_A_COLUMN:
         raise SqlError("leave out the FORMAT clause: the scheduler chooses the format")
     unbound = any(token.kind == "placeholder" for token in tokens)
     return Snippet(join(tokens), frozenset(names), unbound, aggregates, entangles, selects_all)
@@ -118,9 +123,11 @@ def _check_function(name: str, *, is_table: bool) -> None:
         raise SqlError(f"{name}() is not a table function that workflow SQL may call; read it through a view")
 
 
-def _check_word(second_last: Token, token: Token, following: Token) -> None:
+def _check_word(second_last: Token, last: Token, token: Token, following: Token, second: Token) -> None:
     if token.keyword == "INTO" and following.keyword == "OUTFILE":
         raise SqlError("workflow SQL is read-only, so it cannot have INTO OUTFILE")
     is_clause = following.name is not None and following.keyword not in _AFTER_A_COLUMN and second_last.name != "system"
-    if token.keyword == "SETTINGS" and is_clause:
+    # A name and its alias. A clause cannot stand here, unless the keyword is itself a name.
+    is_aliased = last.keyword in ("SELECT", "FROM", "JOIN") and second_last.text != "." and second_last.keyword != "AS"
+    if token.keyword == "SETTINGS" and is_clause and (second.text == "=" or not is_aliased):
         raise SqlError('workflow SQL cannot have a SETTINGS clause; a workflow\'s "limits" set its bounds')

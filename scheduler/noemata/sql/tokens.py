@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
-from noemata.sql.quoting import literal
+from noemata.sql.quoting import identifier, literal
 
 Kind = Literal["word", "quoted", "string", "placeholder", "symbol"]
 
@@ -12,7 +12,7 @@ _TOKEN = re.compile(
     r"""
       (?P<space> \s+ | (?:--|//|\#[ !])[^\n]* )
     | (?P<comment> /\* )
-    | (?P<word> [A-Za-z0-9_]+ )
+    | (?P<word> \w+ )
     | (?P<string> '(?:[^'\\]++|\\.|'')*+' )
     | (?P<quoted> `(?:[^`\\]++|\\.|``)*+` | "(?:[^"\\]++|\\.|"")*+" )
     | (?P<heredoc> \$(?P<tag>[A-Za-z0-9_]*)\$(?P<body>.*?)\$(?P=tag)\$ )
@@ -62,6 +62,10 @@ def tokenize(sql: str) -> Iterator[Token]:
             gap = "\n" + " " * len(indent) if newline else gap or " "
         elif kind == "comment":
             position, gap = _end_of_comment(sql, position), gap or " "
+        elif kind == "word" and not found[0].isascii():
+            # ClickHouse reads other alphabets only in quotes.
+            yield Token("quoted", identifier(found[0]), gap)
+            gap = ""
         else:
             yield (
                 Token("string", literal(found["body"]), " ")

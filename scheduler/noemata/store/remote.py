@@ -8,6 +8,7 @@ import msgspec
 
 from noemata.clickhouse.database import Database, Settings, UnreachableError
 from noemata.clickhouse.reading import select_rows
+from noemata.clickhouse.whole_answers import WHOLE_ANSWERS
 from noemata.config.model import FileStoreConfig
 from noemata.sql.quoting import literal, qualified
 from noemata.store.areas import Area, area_of
@@ -26,7 +27,7 @@ PATHS_PER_QUERY = 1000
 _READ: Settings = {
     "max_query_size": 16 << 20,
     "max_threads": 1,
-    "use_query_cache": 0,
+    **WHOLE_ANSWERS,
     "output_format_json_quote_64bit_integers": 0,
 }
 _Row = TypeVar("_Row")

@@ -2,9 +2,11 @@
 
 import difflib
 import json
+import re
 import stat
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 # The parser's own words for these say where it stopped, but not what the author did.
@@ -37,13 +39,20 @@ class _Pairs(list[tuple[str, Any]]):
     """An object as written, so that a repeated key can be reported with its whole path."""
 
 
+class _Fraction(str):
+    """A number with a point or an exponent, as written."""
+
+    __slots__ = ()
+
+
 def why_not_a_file(mode: int) -> str | None:
     """Ask before opening: a FIFO waits for a writer, and a device may never end."""
     kind = _NOT_FILES.get(stat.S_IFMT(mode))
     return kind and f"it is {kind}, and not a regular file"
 
 
-def parse_json(content: bytes) -> Any:
+def parse_json(content: bytes, exact: Container[str | int] = ()) -> Any:
+    """Under a key in `exact`, a number that a float would round is given as text."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -51,7 +60,8 @@ def parse_json(content: bytes) -> Any:
             f"byte {error.start} is not UTF-8; if the file is UTF-16 or in a Windows code page, save it as UTF-8"
         ) from None
     try:
-        return _without_repeats(json.loads(text, object_pairs_hook=_Pairs, parse_constant=_refuse_constant), ())
+        parsed = json.loads(text, object_pairs_hook=_Pairs, parse_constant=_refuse_constant, parse_float=_Fraction)
+        return _without_repeats(parsed, (), exact)
     except json.JSONDecodeError as error:
         raise JsonFileError(f"line {error.lineno}, column {error.colno}: {_cause(error)}") from None
     except RecursionError:
@@ -87,15 +97,18 @@ def _cause(error: json.JSONDecodeError) -> str:
     return _CAUSES.get(rest[:1], error.msg.removesuffix(" at"))
 
 
-def _without_repeats(value: Any, path: tuple[str | int, ...]) -> Any:
+def _without_repeats(value: Any, path: tuple[str | int, ...], exact: Container[str | int]) -> Any:
     if len(path) > MAX_DEPTH:
         raise RecursionError
     if isinstance(value, _Pairs):
-        result = {key: _without_repeats(item, (*path, key)) for key, item in value}
+        result = {key: _without_repeats(item, (*path, key), exact) for key, item in value}
         if len(result) < len(value):
             [(repeated, _)] = Counter(key for key, _ in value).most_common(1)
             raise JsonFileError("this key is repeated", field_path((*path, repeated)))
         return result
     if isinstance(value, list):
-        return [_without_repeats(item, (*path, index)) for index, item in enumerate(value)]
+        return [_without_repeats(item, (*path, index), exact) for index, item in enumerate(value)]
+    if isinstance(value, _Fraction):
+        is_wanted = path and path[-1] in exact and re.fullmatch(r"-?[0-9]{1,80}\.[0-9]{1,80}", value)
+        return str(value) if is_wanted and Decimal(repr(float(value))) != Decimal(value) else float(value)
     return value

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from noemata.detectors.threshold import BOUNDS
 from noemata.support.jsonfile import JsonFileError, parse_json
 from noemata.workspace.draft import FRAME, MAX_FILE_BYTES, ROOT, TEMPLATES, WORKFLOWS, is_local, shared_path
 from noemata.workspace.problems import InvalidError, Problem, invalid
@@ -54,7 +55,7 @@ def parse_document(path: str, data: bytes) -> dict[str, Any]:
     if len(data) > MAX_FILE_BYTES:
         raise invalid(path, "", f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     try:
-        content = parse_json(data)
+        content = parse_json(data, exact=BOUNDS)
         msgspec.json.encode(content)
     except JsonFileError as error:
         raise invalid(path, error.field, str(error)) from None

@@ -15,7 +15,7 @@ def _plain_name(name: str) -> str:
 
 
 def _not_private(name: str) -> str:
-    if re.fullmatch(r"_(time_start|time_end|source|key|rows|position|met|v[0-9]+)", name):
+    if re.fullmatch(r"_(time_start|time_end|source|key|rows|types|position|met|v[0-9]+)", name):
         raise ValueError(f"the name {name} is taken by the queries that the scheduler writes")
     return name
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from noemata.detectors.fields import Binder, FieldError
+from noemata.sql.hiding import as_columns
 from noemata.sql.parameters import NOT_GIVEN, typed_literal
 from noemata.sql.quoting import identifier
 from noemata.sql.snippets import Snippet, expression
@@ -194,19 +195,25 @@ def _extended(view: View, model: FrameFile, table: Table, at: str, binder: Binde
     for name, param in sorted(model.params.items()):
         if param.filter:
             filters += (_param_filter(name, param, binder.params[name], scalars),)
-    timestamp = view.timestamp
+    # What the parent's timestamp took for a column stays one.
+    timestamp = view.timestamp and as_columns(view.timestamp, scalars.keys() - view.scalars.keys())
     if table.timestamp and "(" in table.timestamp:
         timestamp = expression(f"({binder.expression(f'{at}.timestamp', table.timestamp).text})")
     elif table.timestamp:
         timestamp = _column_or_scalar(table.timestamp, scalars)
+    timestamp = timestamp and as_columns(timestamp, [name for name in scalars if not _stands_in(name, scalars)])
     staleness = model.settings.max_staleness or view.max_staleness
     timerange = model.settings.default_timerange or view.default_timerange
     return View(view.source, timestamp, auto_scope, filters, scalars, timerange, staleness)
 
 
 def _column_or_scalar(name: str, scalars: Mapping[str, Snippet]) -> Snippet:
-    """A scalar that is made from the column of its own name, such as a rounded Timestamp, does not stand for it."""
-    return expression(identifier(name)) if name in scalars and name not in scalars[name].names else source_column(name)
+    return expression(identifier(name)) if _stands_in(name, scalars) else source_column(name)
+
+
+def _stands_in(name: str, scalars: Mapping[str, Snippet]) -> bool:
+    """An aggregate, or a scalar made from the column of its own name such as a rounded Timestamp, is no row's time."""
+    return name in scalars and name not in scalars[name].names and not scalars[name].aggregates
 
 
 def _param_filter(name: str, param: Param, value: Any, scalars: Mapping[str, Snippet]) -> Snippet:

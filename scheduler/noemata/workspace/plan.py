@@ -1,5 +1,6 @@
 """A definition's steps, each joined to the view that it reads."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from noemata.config.delivery import RESERVED_LABELS
 from noemata.detectors.base import Detector, DetectorSpec, Presentation
 from noemata.detectors.fields import Binder, FieldError
 from noemata.detectors.threshold import ThresholdSpec
+from noemata.sql.hiding import cte_names, shielded
 from noemata.sql.quoting import identifier
 from noemata.sql.scan import Scan, fingerprint
 from noemata.sql.snippets import Snippet, expression
@@ -114,15 +116,20 @@ class Planner:
             _check_labels(spec, "group_by", spec.group_by)
             view = self._view(spec.table)
             detector = spec.build(view, self._binder)
+            state_key = _state_key(name, kind, spec.group_by, detector.scan)
+            inputs = self._inputs(detector.scan.names)
+            if inputs and not self._is_step(spec.table):
+                view = shielded(view, inputs)
+                detector = spec.build(view, self._binder)
             return DetectorStep(
                 name=name,
                 field=field,
-                inputs=self._inputs(detector.scan.names),
+                inputs=inputs,
                 view=view,
                 freshness=_freshness(view),
                 spec=spec,
                 detector=detector,
-                state_key=_state_key(name, kind, spec.group_by, detector.scan),
+                state_key=state_key,
             )
         if isinstance(spec, QuerySpec):
             return self._query(spec, name, field)
@@ -140,10 +147,13 @@ class Planner:
         if view is None or "view" not in query.names:
             return QueryStep(name=name, field=field, inputs=self._inputs(query.names), query=query, window=window)
         names = {name for part in (query, view.source, *view.filters, *view.scalars.values()) for name in part.names}
+        inputs = self._inputs(names)
+        if not self._is_step(spec.table):
+            view = shielded(view, {*inputs, *cte_names(query)})
         return QueryStep(
             name=name,
             field=field,
-            inputs=self._inputs(names),
+            inputs=inputs,
             view=view,
             freshness=_freshness(view),
             query=query,
@@ -166,6 +176,9 @@ class Planner:
         if not views:
             raise FieldError("", f'it needs a table, but its frame {self._frame.path} has no "view"')
         return next(iter(views.values()))
+
+    def _is_step(self, table: str | None) -> bool:
+        return table in self._tables and not (self._frame and table in self._frame.views)
 
     def _inputs(self, names: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted(set(self._tables).intersection(names)))
@@ -221,7 +234,8 @@ def _freshness(view: View) -> Scan | None:
 def _check_labels(spec: Presentation, field: str, group: Sequence[str]) -> None:
     taken = {name: f'the label "{name}", which every alert has' for name in RESERVED_LABELS}
     for at, name in [*((field, name) for name in group), *((f"labels.{name}", name) for name in sorted(spec.labels))]:
-        label = label_name(name)
+        # Letters of other alphabets tell names apart too. Their labels are kept apart when they are sent.
+        label = label_name(name) if name.isascii() else re.sub(r"\W", "_", name)
         if label in taken:
             raise FieldError(at, f'in Alertmanager, "{name}" would clash with {taken[label]}; give it another name')
         taken[label] = f'"{name}"'

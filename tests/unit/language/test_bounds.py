@@ -72,4 +72,4 @@ def test_results_are_the_same_in_any_chunks(monkeypatch, chunk):
     rows = results.decode_rows(head + b'["AQo=", "\xc3\xbc,\\n", 10]\n["Ag==", "\xff", 2]\n')
     assert (rows.values, rows.data, rows.count) == ([["ü,\n", 10], ["\\xff", 2]], b"\x01\n\x02", 2)
     assert results.decode_rows(head).values == []
-    assert results.decode_groups(b'[[["\xc3\xbc,"], ["b"]], [1, "\xff"]]', 1).columns == [[1, "\\xff"]]
+    assert results.decode_groups(b'[[["\xc3\xbc,"], ["b"]], [1, "\xff"], [[], []]]', 1).columns == [[1, "\\xff"]]

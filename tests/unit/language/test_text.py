@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import pytest
 
 from noemata.detectors.text import TextError, check, plain, render
@@ -64,7 +66,6 @@ def test_it_is_refused_offline(source, message):
         ("{% for c in big[:900] %}" + "{% if big.upper() %}{% endif %}" * 2 + "{% endfor %}", "it handles more"),
         ("{{ (" + "big~" * 3500 + "big) | length }}", "it handles more"),
         ("{{ [items] | sum(start=[]) }}", "only numbers"),
-        ("{{ big }}{{ big }}{{ big }}{{ big }}", "output is longer"),
     ],
     ids=lambda text: text[:40],
 )
@@ -83,3 +84,46 @@ def test_looking_into_a_large_value_does_not_use_all_of_it():
     row = {"map": {str(number): "x" * 100 for number in range(1000)}, "long": "y" * 5_000_000}
     source = "{% for k in map %}{{ map[k][0] }}{{ map.get(k)[0] }}{% endfor %}{{ long | truncate(5) }}"
     assert render(source, row) == "x" * 2000 + "yy..."
+
+
+@pytest.mark.parametrize("subject", ["null", "map['z']", "map.z.y", "null.a", "list[7]", "([] | first)"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        *(f"X | {name}" for name in ("abs", "first", "float", "int", "join", "length", "lower", "round(1)", "string")),
+        *(f"X | {name}" for name in ("filesizeformat", "replace('N', 'x')", "truncate(5)", "urlencode", "tojson")),
+        *("X * 100", "1 - X", "X / 2", "2 ** X", "-X", "X > 1", "1 <= X", "X ~ ''", "'' + X", "X[:3]", "X.lower()"),
+        *("'%.1f' | format(X)", "'%d' % X", "[X, X] | join", "'a' if X", "'a' if X is not none", "'a' if X != none"),
+    ],
+)
+def test_null_and_an_absent_key_print_as_nothing(subject, source):
+    row = {"null": None, "map": {"k": "v"}, "list": [1]}
+    assert render("[{{ " + source.replace("X", subject) + " }}]", row) == "[]"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "{{ null | default('-') }}{{ map.z | default('-') }} {{ null is defined }} {{ map.z is defined }}",
+            "-- True False",
+        ),
+        ("{{ gaps | join(',') }} {{ gaps | sum }} {{ gaps | max }}{% for a in null %}x{% endfor %}", "1,,2 3 2"),
+        ("{{ inf | int }} {{ inf | round }} {{ inf | round(0, 'ceil') }} {{ '%d%%' % inf }}", "inf inf inf inf%"),
+        ("{{ wide }} {{ wide * 0.5 }} {{ '%.9f' | format(wide) }}", "0.00000002 0.000000010 0.000000020"),
+    ],
+)
+def test_awkward_values(source, expected):
+    row = {"null": None, "map": {}, "gaps": [1, None, 2], "inf": float("inf"), "wide": Decimal("0.00000002")}
+    assert render(source, row) == expected
+
+
+def test_a_failing_expression_costs_only_its_place():
+    source = "a{{ 1 / 0 }}b{% if nmae %}x{% else %}c{% endif %}{% for i in 3 %}x{% endfor %}{{ params.typo }}{{ name }}"
+    with pytest.raises(TextError, match="division") as caught:
+        render(source, {"name": "d", "params": {}})
+    assert caught.value.rest == "abcd"
+
+
+def test_long_output_is_cut():
+    assert render("{{ big }}" * 4, ROW) == "x" * 16383 + "…"

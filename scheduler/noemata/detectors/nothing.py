@@ -1,0 +1,89 @@
+"""NULL and an absent key in a template. They pass through operators and filters, and print as nothing."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+
+import jinja2
+
+_FIELD = re.compile(r"%%|%[^a-zA-Z%]*[a-zA-Z]")
+_WHOLE_NUMBERS = frozenset({"filesizeformat", "int", "round"})
+_OVER_ITEMS = frozenset({"max", "min", "sort", "sum"})
+
+
+class Nothing(jinja2.ChainableUndefined):
+    __slots__ = ()
+
+    def _itself(self, *arguments: Any, **named: Any) -> Any:
+        return self
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __pow__ = __rpow__ = _itself
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _itself
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __call__ = _itself
+
+    def __eq__(self, other: object) -> bool:
+        return is_nothing(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not is_nothing(other)
+
+    def __hash__(self) -> int:
+        return hash(None)
+
+    def __repr__(self) -> str:
+        return ""
+
+
+# They differ only for `is defined`.
+NULL, ABSENT = Nothing(), Nothing()
+
+
+def is_nothing(value: object) -> bool:
+    return value is None or isinstance(value, Nothing)
+
+
+def filtered(
+    name: str, function: Callable[..., Any], passed: list[Any], given: list[Any], named: dict[str, Any]
+) -> Any:
+    """A filter's result. `passed` is what Jinja puts before the subject, which is the first of `given`."""
+    subject, *rest = given
+    if name in ("d", "default"):
+        return function(NULL if subject is None else subject, *rest, **named)
+    if is_nothing(subject):
+        return NULL
+    if name == "format" and not named:
+        return formatted(str(subject), tuple(rest))
+    if name in _WHOLE_NUMBERS and _is_not_finite(subject):
+        return subject
+    if isinstance(subject, list | tuple | Iterator) and (name == "join" or name in _OVER_ITEMS):
+        subject = [NULL if item is None else item for item in subject if name == "join" or not is_nothing(item)]
+    result = function(*passed, subject, *rest, **named)
+    # Such as the first of no items.
+    return ABSENT if isinstance(result, jinja2.Undefined) else result
+
+
+def formatted(text: str, values: Any) -> str:
+    """As `%`, but a number's field also takes nothing, infinity, and a wide Decimal without rounding it first."""
+    listed = list(values) if isinstance(values, tuple) else [values]
+    positions = iter(range(len(listed)))
+
+    def field(found: re.Match[str]) -> str:
+        position = None if found[0] == "%%" else next(positions, None)
+        if position is None:
+            return found[0]
+        value = listed[position]
+        if isinstance(value, Decimal) and re.fullmatch(r"%\.\d+f", found[0]):
+            listed[position] = format(value, found[0][1:])
+        elif is_nothing(value):
+            listed[position] = ""
+        elif not _is_not_finite(value):
+            return found[0]
+        return "%s"
+
+    return _FIELD.sub(field, text) % tuple(listed)
+
+
+def _is_not_finite(value: object) -> bool:
+    return isinstance(value, float) and not isfinite(value)

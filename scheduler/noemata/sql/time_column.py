@@ -1,0 +1,45 @@
+"""The window's conditions. They fail the query when the time column is one that no window can filter."""
+
+import re
+
+from noemata.sql.snippets import Snippet
+from noemata.support.times import Millis
+
+# Epoch milliseconds have been this large since 2001. As seconds, it is the year 33658.
+_NOT_SECONDS = 10**12 * 1000
+_EPOCH = (
+    'holds epoch milliseconds or finer, which no window matches; write "fromUnixTimestamp64Milli(toInt64(Column))", '
+    "or the same with Micro or Nano"
+)
+_ADVICE = {
+    r"Cannot parse string 'timestamp is [\w(]*Date": "is a Date, which puts every row at midnight, so a window shorter "
+    'than a day misses rows; name a DateTime column, or make "window" (or "reread") 1d or longer',
+    r"Cannot parse string 'timestamp is [\w(]*String": 'is text; write "parseDateTime64BestEffort(Column, 3)"',
+    r"error 395: timestamp is an epoch": _EPOCH,
+    # Older releases cannot even compare nanoseconds with a time.
+    r"error 407: Can't compare decimal number due to overflow.*(DateTime64\(3|fromUnixTimestamp64Milli)": _EPOCH,
+}
+
+
+def window(timestamp: Snippet, start: Millis, end: Millis, *, allows_date: bool) -> list[str]:
+    """For a DateTime, ClickHouse reduces the checks to constants while it plans, so they cost no pruning."""
+    time, kind = timestamp.text, f"toTypeName({timestamp.text})"
+    refused = "String" if allows_date else "String|Date(32)?([)]|$)"
+    too_late = f"{time} >= {_instant(_NOT_SECONDS)}"
+    is_epoch = f"position({kind}, 'Date') = 0 AND {too_late} AND throwIf({too_late}, 'timestamp is an epoch')"
+    return [
+        # `throwIf` needs a row. Text that is no number fails the query even when there is none.
+        f"toUInt8(if(match({kind}, '{refused}'), concat('timestamp is ', {kind}), '1'))",
+        f"{time} >= {_instant(start)}",
+        f"{time} < {_instant(end)} OR ({is_epoch})",
+    ]
+
+
+def explained(message: str) -> str | None:
+    """What to tell the author, if ClickHouse's message comes from one of the checks."""
+    found = (advice for pattern, advice in _ADVICE.items() if re.search(pattern, message))
+    return next((f'the frame\'s "timestamp" {advice}' for advice in found), None)
+
+
+def _instant(at: Millis) -> str:
+    return f"fromUnixTimestamp64Milli(toInt64({at}))"

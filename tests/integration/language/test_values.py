@@ -1,0 +1,201 @@
+"""Awkward column types and names, on a real ClickHouse."""
+
+import json
+
+import pytest
+
+from noemata.sql.render import read_sql
+from noemata.sql.scan import Read
+from tests.harness.workflows import (
+    FRAME,
+    REF,
+    TABLE,
+    WORKFLOWS,
+    at,
+    brief,
+    catalog_of,
+    definition,
+    detector,
+    emit,
+    frame,
+    query,
+    threshold,
+    workflow_of,
+)
+
+SECONDS = at(0.5) // 1000
+COUNT = threshold(value="count()", above=0)
+READERS = {
+    "threshold": COUNT,
+    "appears": detector("appears", lookback="10m"),
+    "query": query("q", "SELECT count() FROM view", window="1m"),
+}
+
+
+async def fill(lab, columns, *rows):
+    """Each row is (minute, the other columns as SQL)."""
+    await lab.create(f"Timestamp DateTime, {columns}")
+    await lab.sql("INSERT INTO t VALUES " + ", ".join(f"({at(minute) // 1000}, {rest})" for minute, rest in rows))
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "advice"),
+    [
+        ("UInt64", SECONDS * 10**3, "fromUnixTimestamp64Milli"),
+        ("Nullable(Float64)", SECONDS * 10**6, "fromUnixTimestamp64Milli"),
+        ("Int64", SECONDS * 10**9, "fromUnixTimestamp64Milli"),
+        ("Date", "'2026-03-01'", "midnight"),
+        ("Nullable(Date32)", "'2026-03-01'", "midnight"),
+        ("String", "'2026-03-01 10:00:30'", "parseDateTime64BestEffort"),
+    ],
+)
+async def test_a_time_column_that_cannot_work_is_refused(lab, kind, value, advice):
+    await lab.create(f"Timestamp {kind}")
+    await lab.sql(f"INSERT INTO t VALUES ({value})")
+    for step in READERS.values():
+        [result] = await lab.occurrences(workflow_of(step), 1, 1)
+        assert '"timestamp"' in str(result.error)
+        assert advice in str(result.error)
+
+
+@pytest.mark.parametrize(("kind", "value", "window"), [("UInt64", SECONDS, "1m"), ("Date", "'2026-03-01'", "1d")])
+async def test_epoch_seconds_and_a_date_under_a_whole_day_work(lab, kind, value, window):
+    await lab.create(f"Timestamp {kind}")
+    await lab.sql(f"INSERT INTO t VALUES ({value})")
+    assert brief(await lab.events(workflow_of(threshold(value="count()", above=0, window=window)), 1, 1)) == [
+        (1, "firing")
+    ]
+    daily = workflow_of(detector("appears", initialization={"max_source_range": "12h"}), schedule={"cron": "@daily"})
+    assert (await lab.run(daily, 1)).error is None
+
+
+async def test_the_checks_on_the_time_column_keep_pruning(lab):
+    await lab.sql("DROP TABLE t SYNC")
+    await lab.sql(
+        "CREATE TABLE t (Timestamp DateTime) ENGINE = MergeTree ORDER BY Timestamp SETTINGS index_granularity = 10"
+    )
+    await lab.sql(f"INSERT INTO t SELECT {SECONDS} + (number - 500) * 60 FROM numbers(1000)")
+    scan = workflow_of(threshold(value="uniq(Timestamp)")).plan.steps[0].detector.scan
+    estimate = await lab.sql("EXPLAIN ESTIMATE " + read_sql(Read(scan, at(0), at(1))))
+    assert int(estimate.split()[3]) <= 20
+
+
+async def test_no_scalar_moves_the_window(lab):
+    await lab.insert((5.5, "a", 9))
+    table = TABLE | {"timestamp": "toDateTime64(Timestamp, 3)"}
+    own = workflow_of(COUNT, frame(table, {"Timestamp": "toStartOfHour(Timestamp)"}))
+    child = frame({"from": {"frame": "@frames/base"}}, {"Timestamp": "toDateTime(0)"})
+    files = {"@frames/base.frame.json": frame(table), FRAME: child, WORKFLOWS: {"w": definition(COUNT)}}
+    for workflow in (own, catalog_of(files).find(REF)):
+        assert brief(await lab.events(workflow, 6, 6)) == [(6, "firing")]
+
+
+@pytest.mark.parametrize("lab", ["server", "embedded"], indirect=True)
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE,
+        TABLE | {"from": {"sql": "SELECT t.* FROM numbers(1) AS n, t"}},
+        TABLE | {"where": "Name IN (SELECT Name FROM t)"},
+    ],
+    ids=["table", "derived", "filter"],
+)
+async def test_no_step_or_cte_changes_the_view(lab, table):
+    await lab.insert((0.5, "a", 9), (0.5, "b", 1))
+    high, rest = "SELECT * FROM view WHERE Value > 5", "SELECT Name FROM view WHERE Name NOT IN (SELECT Name FROM t)"
+    cte = f"WITH t AS (SELECT 'a' AS Name), 'a' AS Zone {rest}"
+    for steps in (
+        [query("t", high), query("rest", rest), emit("rest", key="Name")],
+        [query("rest", cte), emit("rest", key="Name")],
+        [query("t", high), threshold(above=0, group_by="Name", where="Name NOT IN (SELECT Name FROM t)")],
+    ):
+        events = await lab.events(workflow_of(steps, frame(table)), 1, 1)
+        assert [event.group for event in events] == [{"Name": "b"}]
+
+
+async def test_a_frame_may_still_read_a_step_that_hides_no_table(lab):
+    await lab.insert((0.5, "a", 9), (0.5, "b", 9))
+    steps = [query("wanted", "SELECT 'b'"), threshold(group_by="Name")]
+    assert brief(await lab.events(workflow_of(steps, frame(where="Name IN wanted")), 1, 1)) == [(1, "firing", "b")]
+
+
+@pytest.mark.parametrize("prefetch", [True, False])
+async def test_a_map_is_one_group_in_any_order(lab, prefetch):
+    one, other = "{'a': '1', 'b': '2'}", "{'b': '2', 'a': '1'}"
+    await fill(lab, "Tags Map(String, String)", (0.5, one), (0.6, other), (1.5, other), (1.6, other))
+    events = await lab.events(
+        workflow_of(threshold(value="count()", above=1, group_by="Tags")), 1, 2, prefetch=prefetch
+    )
+    assert [(event.kind, event.value, json.dumps(event.group)) for event in events] == [
+        ("firing", 2, '{"Tags": {"a": "1", "b": "2"}}')
+    ]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [threshold(value="count()", above=0, group_by=["Tags", "Code"]), detector("appears", group_by=["Tags", "Code"])],
+)
+async def test_a_stored_group_in_another_spelling_stays_the_same_group(lab, step):
+    row = "{'b': 2, 'a': 1}, 'eu'"
+    await fill(lab, "Tags Map(String, UInt8), Code FixedString(3)", (0.5, row), (1.5, row))
+    workflow = workflow_of(step)
+    state = (await lab.run(workflow, 1)).state
+    stored = state.replace(rb"[{\"a\":1,\"b\":2},\"eu\"]", rb"[{\"b\":2,\"a\":1},\"eu\\u0000\"]")
+    assert stored != state
+    result = await lab.run(workflow, 2, stored)
+    assert (result.error, result.events) == (None, [])
+
+
+async def test_wide_numbers_stay_exact(lab):
+    small, large = "123456789012.00000001", "123456789012.00000002"
+    await fill(
+        lab, "Value Decimal(38, 8), Id UInt64", (0.5, f"'{small}', {2**53 + 1}"), (1.5, f"'{large}', {2**53 + 2}")
+    )
+    change = detector("value_change", value="Value", lookback="10m", summary="{{ previous }} {{ value }}")
+    [event] = await lab.events(workflow_of(change), 1, 3)
+    assert (event.previous, event.value, event.summary) == (small, large, f"{small} {large}")
+    assert brief(await lab.events(workflow_of(threshold(value="max(Id)", above=2**53 + 1)), 1, 2)) == [(2, "firing")]
+    written = json.dumps({"w": definition(threshold(above="BOUND"))}).replace('"BOUND"', small).encode()
+    [event] = await lab.events(catalog_of({FRAME: frame(), WORKFLOWS: written}).find(REF), 1, 2)
+    assert (event.time, event.value) == (at(2), large)
+
+
+async def test_a_json_path_is_a_group(lab):
+    if (await lab.sql("SELECT version()")).startswith(b"24."):
+        pytest.skip("this release has no JSON type")
+    await fill(lab, "Attrs JSON", (0.5, """'{"a": {"zone": "n"}}'"""), (0.5, "'{}'"), (1.5, """'{"a": {"zone": 7}}'"""))
+    events = await lab.events(workflow_of(threshold(value="count()", above=0, group_by="Attrs.a.zone")), 1, 1)
+    assert brief(events) == [(1, "firing", "n"), (1, "firing", None)]
+    [event] = await lab.events(workflow_of(detector("value_change", value="Attrs.a.zone", lookback="10m")), 1, 2)
+    assert (event.previous, event.value) == ("n", 7)
+
+
+async def test_unusual_names_and_a_parameterized_view(lab):
+    await fill(lab, "`хост` String, `зона` String, settings String", (0.5, "'a', 'n', 'on'"), (0.5, "'b', 'n', 'on'"))
+    database = (await lab.sql("SELECT currentDatabase()")).decode().strip()
+    await lab.sql(f"CREATE VIEW of_host AS SELECT * FROM {database}.t WHERE `хост` = {{name:String}}")
+    source = frame(TABLE | {"from": {"sql": "SELECT * FROM of_host(name = 'a')"}})
+    where = "settings LIKE 'o%' AND зона = 'n'"
+    step = threshold(value="count()", above=0, group_by=["хост", "зона"], where=where, summary="{{ хост }}")
+    [event] = await lab.events(workflow_of(step, source), 1, 1)
+    assert (event.group, event.summary) == ({"хост": "a", "зона": "n"}, "a")
+
+
+async def test_templates_tell_text_from_infinity(lab):
+    await lab.insert((0.5, "inf", 9))
+    summary = "{{ Text == 'inf' }} {{ Number > 1 }} {{ Number | int }}{{ 1 / 0 }}."
+    select = {"Text": "any(Name)", "Number": "max(Value) / 0"}
+    rows = query("q", "SELECT Name AS Text, Value / 0 AS Number FROM view")
+    for steps in (threshold(select=select, summary=summary), [rows, emit("q", summary=summary)]):
+        [event] = (await lab.run(workflow_of(steps), 1)).events
+        assert event.summary == "True True inf."
+
+
+@pytest.mark.parametrize("source", [TABLE, TABLE | {"from": {"sql": "SELECT * FROM t"}}], ids=["table", "derived"])
+async def test_a_name_with_a_dot_is_still_that_column_or_scalar(lab, source):
+    names = ["http", "http.key", "t.name", "name", "a.b.c", "k8s.pod"]
+    await fill(lab, ", ".join(f"`{name}` String" for name in names), (0.5, ", ".join(f"'{name}'" for name in names)))
+    view = frame(source, {"k8s": "'k8s'", "own.name": "'own.name'"})
+    names += ["k8s", "own.name"]
+    [event] = await lab.events(workflow_of(threshold(value="count()", above=0, group_by=names), view), 1, 1)
+    assert event.group == {name: name for name in names}
