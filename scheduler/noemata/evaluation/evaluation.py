@@ -22,6 +22,7 @@ from noemata.queries.ports import Caller, Queries, Rows, Usage
 from noemata.queries.settings import MAX_GROUPS_BYTES, MAX_ROWS_BYTES, too_large
 from noemata.sql.render import read_sql, step_sql
 from noemata.sql.scan import GroupKey, Groups, Read, Scan
+from noemata.sql.time_column import CHECK_INTERVAL
 from noemata.sql.values import key_speller
 from noemata.support.errors import NoemataError
 from noemata.support.times import DAY, HOUR, SECOND, Millis, format_duration, format_time
@@ -410,12 +411,18 @@ class _Run:
             )
 
     async def _read(self, step: PlannedStep, read: Read) -> Groups:
+        checked_at = read.scan.time_checked_at
+        if checked_at is not None and abs(self._end - checked_at) < CHECK_INTERVAL:
+            read = msgspec.structs.replace(read, checks_time=False)
         if self._trace and self._trace.statements is not None:
             self._trace.statements.append((step.name, read_sql(read)))
         try:
-            return await self._queries.read(read, self._caller, self._tables(step))
+            groups = await self._queries.read(read, self._caller, self._tables(step))
         except ClickHouseError as error:
             raise too_large(error, MAX_GROUPS_BYTES) from None
+        if read.checks_time:
+            read.scan.time_checked_at = self._end
+        return groups
 
     async def _select(self, step: PlannedStep, sql: str, inputs: Sequence[ExternalTable]) -> Rows:
         if self._trace and self._trace.statements is not None:

@@ -48,7 +48,8 @@ class SharedRead:
         self._values = _positions([value.text for scan in scans for value in scan.values])
         self._choices = _positions([_choice(read) for read in reads])
         self._limit = min(max(scan.max_groups for scan in scans) * len(self._choices), MAX_RESULT_ROWS)
-        self.sql = shared_sql(reads[0], scans, list(self._values), list(self._choices), self._limit)
+        checked = next((read for read in reads if read.checks_time), reads[0])
+        self.sql = shared_sql(checked, scans, list(self._values), list(self._choices), self._limit)
 
     def results(self, output: bytes) -> list[Groups | None]:
         values, choices = self._values, self._choices

@@ -111,7 +111,10 @@ def _aggregation(
         # Without an aggregate among the values, no rows would give no row.
         columns.append("count() AS _rows")
     else:
-        where = _window(scan.view, read.start, read.end, read.allows_date)
+        if read.checks_time or scan.view.scope is None:
+            where = _window(scan.view, read.start, read.end, read.allows_date)
+        else:
+            where = time_column.window(scan.view.scope, read.start, read.end)
         where += [*(condition.text for condition in scan.filters), *conditions]
         keys = list(dict.fromkeys([*groups, *extra_keys]))
         # Over no rows, min() and sum() would give a 0 that looks like a measurement.
@@ -147,7 +150,7 @@ def _with(definitions: Iterable[str]) -> str:
 
 
 def _window(view: View, start: Millis, end: Millis, allows_date: bool) -> list[str]:
-    return time_column.window(view.scope, start, end, allows_date=allows_date) if view.scope else []
+    return time_column.checked_window(view.scope, start, end, allows_date=allows_date) if view.scope else []
 
 
 def _from(view: View, conditions: Sequence[str]) -> str:

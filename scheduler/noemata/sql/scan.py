@@ -33,6 +33,7 @@ class Scan:
         "names",
         "scalars",
         "share_key",
+        "time_checked_at",
         "values",
         "view",
     )
@@ -50,6 +51,8 @@ class Scan:
         self.groups = tuple(groups)
         self.values = tuple(values)
         self.max_groups = max_groups
+        # The end of the last occurrence whose query found the time column usable.
+        self.time_checked_at: Millis | None = None
         parts = [part for condition in (*view.filters, *filters) for part in conjuncts(condition)]
         # These two are ANDed. Scans that differ only in the constants of their equalities can share a query.
         self.filters = tuple(part for part in parts if not as_equality(part))
@@ -100,6 +103,8 @@ class Read(msgspec.Struct, frozen=True):
     bucket: Millis | None = None
     # Read no rows, and give what the values are over none: 0 for a count and NULL for the rest.
     empty: bool = False
+    # Whether to fail on a time column that no window can filter.
+    checks_time: bool = True
     # For a batch: how much time its detector covers at each occurrence.
     span: Millis | None = None
     # The positions of the groups that are Maps, once they are known to come in several key orders.

@@ -1,10 +1,12 @@
-"""The window's conditions. They fail the query when the time column is one that no window can filter."""
+"""The window's conditions. Checked, they fail the query when the time column is one that no window can filter."""
 
 import re
 
 from noemata.sql.snippets import Snippet
-from noemata.support.times import Millis
+from noemata.support.times import MINUTE, Millis
 
+# The checks add a third to what ClickHouse spends on a small query, and a column's kind hardly ever changes.
+CHECK_INTERVAL = 10 * MINUTE
 # Epoch milliseconds have been this large since 2001. As seconds, it is the year 33658.
 _NOT_SECONDS = 10**12 * 1000
 _EPOCH = (
@@ -21,17 +23,22 @@ _ADVICE = {
 }
 
 
-def window(timestamp: Snippet, start: Millis, end: Millis, *, allows_date: bool) -> list[str]:
+def window(timestamp: Snippet, start: Millis, end: Millis) -> list[str]:
+    return [f"{timestamp.text} >= {_instant(start)}", f"{timestamp.text} < {_instant(end)}"]
+
+
+def checked_window(timestamp: Snippet, start: Millis, end: Millis, *, allows_date: bool) -> list[str]:
     """For a DateTime, ClickHouse reduces the checks to constants while it plans, so they cost no pruning."""
     time, kind = timestamp.text, f"toTypeName({timestamp.text})"
     refused = "String" if allows_date else "String|Date(32)?([)]|$)"
     too_late = f"{time} >= {_instant(_NOT_SECONDS)}"
     is_epoch = f"position({kind}, 'Date') = 0 AND {too_late} AND throwIf({too_late}, 'timestamp is an epoch')"
+    after_start, before_end = window(timestamp, start, end)
     return [
         # `throwIf` needs a row. Text that is no number fails the query even when there is none.
         f"toUInt8(if(match({kind}, '{refused}'), concat('timestamp is ', {kind}), '1'))",
-        f"{time} >= {_instant(start)}",
-        f"{time} < {_instant(end)} OR ({is_epoch})",
+        after_start,
+        f"{before_end} OR ({is_epoch})",
     ]
 
 

@@ -199,3 +199,13 @@ async def test_a_name_with_a_dot_is_still_that_column_or_scalar(lab, source):
     names += ["k8s", "own.name"]
     [event] = await lab.events(workflow_of(threshold(value="count()", above=0, group_by=names), view), 1, 1)
     assert event.group == {name: name for name in names}
+
+
+async def test_the_time_column_is_checked_again_now_and_then(lab):
+    await lab.create("Timestamp UInt64")
+    workflow = workflow_of(threshold(value="count()", group_by="Timestamp"))
+    assert [(await lab.run(workflow, minute)).error for minute in (1, 2)] == [None, None]
+    assert ["throwIf" in sql for sql, _ in lab.database.sent] == [True, False]
+    await lab.sql(f"INSERT INTO t VALUES ({at(2.5)})")
+    for minute in (11, 12):
+        assert '"timestamp"' in str((await lab.run(workflow, minute)).error)
