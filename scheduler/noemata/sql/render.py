@@ -91,7 +91,9 @@ def _view_sql(query: Snippet, view: View, start: Millis, end: Millis) -> str:
     listed = ", ".join(columns)
     conditions = [*_window(view, start, end, end - start >= DAY), *(condition.text for condition in view.filters)]
     outputs = f"* EXCEPT ({listed}), {listed}" if columns else "*"
-    return f"{_with(_definitions(scalars))}SELECT {outputs}\n{_from(view, conditions)}"
+    # The bounds again, or a query that defines their names for itself would change them here.
+    definitions = _with([*_bounds(start, end), *_definitions(scalars)])
+    return f"{definitions}SELECT {outputs}\n{_from(view, conditions)}"
 
 
 def _aggregation(

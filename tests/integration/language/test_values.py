@@ -96,14 +96,14 @@ async def test_no_scalar_moves_the_window(lab):
     [
         TABLE,
         TABLE | {"from": {"sql": "SELECT t.* FROM numbers(1) AS n, t"}},
-        TABLE | {"where": "Name IN (SELECT Name FROM t)"},
+        TABLE | {"where": "Name IN (SELECT Name FROM t) AND Zone = '' AND _time_end > 0"},
     ],
     ids=["table", "derived", "filter"],
 )
 async def test_no_step_or_cte_changes_the_view(lab, table):
     await lab.insert((0.5, "a", 9), (0.5, "b", 1))
     high, rest = "SELECT * FROM view WHERE Value > 5", "SELECT Name FROM view WHERE Name NOT IN (SELECT Name FROM t)"
-    cte = f"WITH t AS (SELECT 'a' AS Name), 'a' AS Zone {rest}"
+    cte = f"WITH t AS (SELECT 'a' AS Name), 'a' AS Zone, 0 AS _time_end {rest}"
     for steps in (
         [query("t", high), query("rest", rest), emit("rest", key="Name")],
         [query("rest", cte), emit("rest", key="Name")],
