@@ -98,14 +98,23 @@ def test_it_accepts_the_examples(stack):
         stack.kubectl("create", "--dry-run=server", "-f", file)
 
 
+def without_newer_fields(found, saved):
+    """The API server fills in their defaults."""
+    if not (isinstance(found, dict) and isinstance(saved, dict)):
+        return found
+    return {key: without_newer_fields(value, saved[key]) for key, value in found.items() if key in saved}
+
+
 @pytest.mark.parametrize("file", sorted(REPOSITORY.glob("tests/fixtures/v*/resources/*.yaml")), ids=lambda f: f.stem)
 def test_it_keeps_every_field_that_an_earlier_release_saved(team, file):
     saved = yaml.safe_load(file.read_text())
     name, kind = saved["metadata"]["name"], saved["kind"]
     fresh = saved | {"metadata": {"name": name}}
-    assert json.loads(team.kubectl(*DRY_RUN, input=json.dumps(fresh)))["spec"] == saved["spec"]
+    spec = json.loads(team.kubectl(*DRY_RUN, input=json.dumps(fresh)))["spec"]
+    assert without_newer_fields(spec, saved["spec"]) == saved["spec"]
 
     team.kubectl.apply(resource(kind, name, saved["spec"] | ({"suspend": True} if "image" in saved["spec"] else {})))
     patch = json.dumps([{"op": "add", "path": "/status", "value": saved["status"]}])
     options = ("--subresource=status", "--type=json", "--dry-run=server", "--output=json")
-    assert json.loads(team.kubectl("patch", kind, name, *options, "--patch", patch))["status"] == saved["status"]
+    status = json.loads(team.kubectl("patch", kind, name, *options, "--patch", patch))["status"]
+    assert without_newer_fields(status, saved["status"]) == saved["status"]
