@@ -127,13 +127,13 @@ class Runner:
 
     async def _is_still_needed(self) -> bool:
         context, store = self._context, self._store
-        if store.uncommitted and store.uncommitted.failed:
+        if (unsaved := store.uncommitted) and unsaved.failed:
             # A successor would know nothing of these events.
             store.forget()
             record, self._read_at = await store.record(), None
             if free := await context.leases.free(record):
                 with suppress(NoemataError):
-                    await Transaction(store, context.delivery, record, store.uncommitted.version).retry(free)
+                    await Transaction(store, context.delivery, record, unsaved.version).retry(free)
             if store.uncommitted:
                 return True
         if context.stopping and self.ref in context.leases.active.values():

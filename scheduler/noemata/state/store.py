@@ -136,7 +136,9 @@ class StateStore:
         if record.state_id != self._alerts_of:
             state = await self.state(record) if record.firing or record.reset else None
             # A reset that has lost sight of its payload leaves the alerts that are remembered, to be resolved.
-            self.alerts = open_alerts(state) if state else self.alerts if record.reset else ()
+            # The sequence is stored after the payload, so a record that has one was not cut off before its payload.
+            is_lost = record.reset and (record.payload or not record.sequence)
+            self.alerts = open_alerts(state) if state else self.alerts if is_lost else ()
             self._alerts_of = record.state_id
         return self.alerts
 

@@ -18,7 +18,8 @@ class Auditor(MemoryCoordinator):
         super().__init__()
         self.cluster = cluster
         self.broken = []
-        self.admitted_by = {}
+        # By workflow: who may commit. A trigger that commits nothing leaves a failed commit free to be tried again.
+        self.admitted_by = defaultdict(set)
         # By workflow: each committed event in order, and the alerts that they leave open.
         self.events = defaultdict(list)
         self.firing = defaultdict(dict)
@@ -34,7 +35,7 @@ class Auditor(MemoryCoordinator):
         cursor, previous = after.get("cursor", 0), before.get("cursor", 0)
         is_admission = after.get("token") not in (None, before.get("token"))
         if is_admission:
-            self.admitted_by[workflow] = after["owner"]
+            self.admitted_by[workflow] = {after["owner"], *(self.admitted_by[workflow] if cursor == previous else ())}
         if cursor < previous or (cursor > previous and not is_admission):
             yield "a stale runner committed, and moved the cursor"
         if before.get("nonce") and after["nonce"] != before["nonce"]:
@@ -43,8 +44,10 @@ class Auditor(MemoryCoordinator):
                 before.get("last_success"),
                 before.get("admission", [0, 0])[1],
             )
-            if is_run and self.cluster.caller.name != self.admitted_by[workflow]:
-                yield "a stale runner committed"
+            if is_run:
+                if self.cluster.caller.name not in self.admitted_by[workflow]:
+                    yield "a stale runner committed"
+                self.admitted_by[workflow] = {self.cluster.caller.name}
             yield from self._audit_commit(workflow, before.get("sequence", 0), after)
 
     def _audit_commit(self, workflow, sequence, record):

@@ -7,7 +7,10 @@ from noemata.state.lease import Lease
 from noemata.state.store import StateStore
 from tests.unit.simulation.chaos import play
 
-SEEDS = range(int(os.environ.get("SEEDS", "40")))
+# Rare coincidences: a reset on a replica that remembers an old alert, a replica that is taken for dead during its
+# handover, and a failed commit that is tried again after a trigger.
+RARE = {624, 643, 3278}
+SEEDS = sorted({*range(int(os.environ.get("SEEDS", "40"))), *RARE})
 
 
 @pytest.mark.parametrize("seed", SEEDS)
