@@ -54,8 +54,12 @@ class Delivery:
         clock: Callable[[], times.Millis] = times.now,
     ) -> None:
         self._config, self._database, self._metrics = config, database, metrics
-        intervals = [each.resend_interval for each in config.destinations if each.type == "alertmanager"]
-        self._resolutions = Resolutions(RESOLVED_REPEATS * max(intervals, default=0) / times.SECOND)
+        managers = [each for each in config.destinations if each.type == "alertmanager"]
+        self._resolutions = Resolutions(
+            RESOLVED_REPEATS * max((each.resend_interval for each in managers), default=0) / times.SECOND,
+            # By then a reopened alert has ended by itself.
+            max((each.hold_for for each in managers), default=0) / times.SECOND,
+        )
         self._known = Knowledge(clock, is_owner, public_url, self._resolutions)
         self._clients: list[HttpClient] = []
         self._queues: list[SendQueue[Event]] = []

@@ -8,8 +8,8 @@ from noemata.state.store import StateStore
 from tests.unit.simulation.chaos import play
 
 # Rare coincidences: a reset on a replica that remembers an old alert, a replica that is taken for dead during its
-# handover, and a failed commit that is tried again after a trigger.
-RARE = {624, 643, 3278}
+# handover, a failed commit that is tried again after a trigger, and a resolution whose repeats all fail.
+RARE = {624, 643, 3278, 4897}
 SEEDS = sorted({*range(int(os.environ.get("SEEDS", "40"))), *RARE})
 
 

@@ -52,6 +52,7 @@ class Peer(Sink[Event]):
     async def send(self, batch: Sequence[Event], *, again: bool = False) -> int:
         async with self._turn:
             known, now = self._known, self._known.clock()
+            last_repeats = known.resolutions.needing_one_more(batch) if known.is_owner() else []
             current = filter(None, (self._current(event, again) for event in batch))
             alerts = [alert_of(event, now=now, lasts=lasts, public_url=known.public_url) for event, lasts in current]
             if not alerts:
@@ -62,6 +63,7 @@ class Peer(Sink[Event]):
             raise RefusedError(f"{reply} for an alert of {batch[0].workflow}")
         if not reply.ok:
             raise reply.unavailable()
+        known.resolutions.end(last_repeats)
         return 0
 
     async def resend_forever(self, queue: SendQueue[Event]) -> None:
