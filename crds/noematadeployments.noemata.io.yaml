@@ -95,6 +95,51 @@ spec:
                 default: default
               clickhouse:
                 properties:
+                  caSecretRef:
+                    properties:
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: A private certificate authority to trust.
+                  caConfigMapRef:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: The same, from a ConfigMap.
+                  certSecretRef:
+                    properties:
+                      name:
+                        description: Its name, in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    description: A Secret with a client certificate, under `tls.crt` and `tls.key`.
                   url:
                     description: ClickHouse's HTTP interface. The operator reads the schema record there too.
                     maxLength: 2048
@@ -150,23 +195,6 @@ spec:
                     type: object
                     description: The ClickHouse user of schema Jobs, which no other pod gets. The default is the schedulers'
                       user.
-                  caSecretRef:
-                    properties:
-                      name:
-                        description: A Secret in this namespace.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
-                      key:
-                        description: The key that holds the certificates, in PEM.
-                        maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
-                        type: string
-                        default: ca.crt
-                    required:
-                    - name
-                    type: object
-                    description: A private certificate authority to trust.
                   database:
                     description: Where a table that names no database is.
                     minLength: 1
@@ -176,6 +204,9 @@ spec:
                 - url
                 - serverSecretRef
                 type: object
+                x-kubernetes-validations:
+                - message: give caSecretRef or caConfigMapRef, and not both
+                  rule: '!has(self.caConfigMapRef) || !has(self.caSecretRef)'
                 description: The ClickHouse that holds the data and the file store.
               fileStore:
                 properties:
@@ -207,6 +238,51 @@ spec:
                 default: {}
               keeper:
                 properties:
+                  caSecretRef:
+                    properties:
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: A private certificate authority to trust.
+                  caConfigMapRef:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: The same, from a ConfigMap.
+                  certSecretRef:
+                    properties:
+                      name:
+                        description: Its name, in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    description: A Secret with a client certificate, under `tls.crt` and `tls.key`.
                   via:
                     description: '`sql` reaches Keeper through ClickHouse, and uses none of the other fields. It may change
                       while pods run.'
@@ -251,41 +327,15 @@ spec:
                     type: object
                     description: '`user:password`, the same as the `identity` in ClickHouse''s config.'
                   tls:
-                    description: Connect with TLS. Giving `caSecretRef` turns it on too.
+                    description: Connect with TLS. Giving a certificate authority turns it on too.
                     type: boolean
                     default: false
-                  caSecretRef:
-                    properties:
-                      name:
-                        description: A Secret in this namespace.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
-                      key:
-                        description: The key that holds the certificates, in PEM.
-                        maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
-                        type: string
-                        default: ca.crt
-                    required:
-                    - name
-                    type: object
-                    description: A private certificate authority to trust.
-                  certSecretRef:
-                    properties:
-                      name:
-                        description: Its name, in this namespace.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
-                    required:
-                    - name
-                    type: object
-                    description: A Secret with a client certificate, under `tls.crt` and `tls.key`.
                 type: object
                 x-kubernetes-validations:
                 - message: give hosts, or set via to sql
                   rule: self.via == 'sql' || (has(self.hosts) && size(self.hosts) > 0)
+                - message: give caSecretRef or caConfigMapRef, and not both
+                  rule: '!has(self.caConfigMapRef) || !has(self.caSecretRef)'
                 description: Coordinates the replicas. It cannot be added or removed later.
               workflows:
                 properties:
@@ -324,6 +374,51 @@ spec:
                         description: Each gets every event.
                         items:
                           properties:
+                            caSecretRef:
+                              properties:
+                                name:
+                                  description: A Secret in this namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                key:
+                                  description: The key that holds the certificates, in PEM.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                  default: ca.crt
+                              required:
+                              - name
+                              type: object
+                              description: A private certificate authority to trust.
+                            caConfigMapRef:
+                              properties:
+                                name:
+                                  description: A ConfigMap in this namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                                key:
+                                  description: The key that holds the certificates, in PEM.
+                                  maxLength: 253
+                                  pattern: ^[-._a-zA-Z0-9]+$
+                                  type: string
+                                  default: ca.crt
+                              required:
+                              - name
+                              type: object
+                              description: The same, from a ConfigMap.
+                            certSecretRef:
+                              properties:
+                                name:
+                                  description: Its name, in this namespace.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                              description: A Secret with a client certificate, under `tls.crt` and `tls.key`.
                             headers:
                               additionalProperties:
                                 type: string
@@ -365,23 +460,6 @@ spec:
                               - key
                               type: object
                               description: 'Sent as `Authorization: Bearer`.'
-                            caSecretRef:
-                              properties:
-                                name:
-                                  description: A Secret in this namespace.
-                                  maxLength: 253
-                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                                  type: string
-                                key:
-                                  description: The key that holds the certificates, in PEM.
-                                  maxLength: 253
-                                  pattern: ^[-._a-zA-Z0-9]+$
-                                  type: string
-                                  default: ca.crt
-                              required:
-                              - name
-                              type: object
-                              description: A private certificate authority to trust.
                             timeout:
                               maxLength: 40
                               type: string
@@ -539,6 +617,8 @@ spec:
                             rule: '!has(self.endpoint) || self.type in [''otlp'']'
                           - message: table belongs only to type clickhouse
                             rule: '!has(self.table) || self.type in [''clickhouse'']'
+                          - message: give caSecretRef or caConfigMapRef, and not both
+                            rule: '!has(self.caConfigMapRef) || !has(self.caSecretRef)'
                           - message: a destination of type webhook needs either url or urlSecretRef
                             rule: self.type != 'webhook' || has(self.url) != has(self.urlSecretRef)
                           - message: url belongs only to type webhook
@@ -549,14 +629,18 @@ spec:
                             rule: '!has(self.signingSecretRef) || self.type in [''webhook'']'
                           - message: bodySecretRefs belongs only to type webhook
                             rule: '!has(self.bodySecretRefs) || self.type in [''webhook'']'
+                          - message: caSecretRef belongs only to type alertmanager or webhook or otlp
+                            rule: '!has(self.caSecretRef) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
+                          - message: caConfigMapRef belongs only to type alertmanager or webhook or otlp
+                            rule: '!has(self.caConfigMapRef) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
+                          - message: certSecretRef belongs only to type alertmanager or webhook or otlp
+                            rule: '!has(self.certSecretRef) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
                           - message: headers belongs only to type alertmanager or webhook or otlp
                             rule: '!has(self.headers) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
                           - message: headerSecretRefs belongs only to type alertmanager or webhook or otlp
                             rule: '!has(self.headerSecretRefs) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
                           - message: bearerTokenSecretRef belongs only to type alertmanager or webhook or otlp
                             rule: '!has(self.bearerTokenSecretRef) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
-                          - message: caSecretRef belongs only to type alertmanager or webhook or otlp
-                            rule: '!has(self.caSecretRef) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
                           - message: timeout belongs only to type alertmanager or webhook or otlp
                             rule: '!has(self.timeout) || self.type in [''alertmanager'', ''webhook'', ''otlp'']'
                         maxItems: 16
@@ -657,6 +741,225 @@ spec:
                   rule: '!self.?enabled.orValue(false) || self.?selection.orValue(''non_local'') == ''non_local'''
                 description: Scheduling and delivery.
                 default: {}
+              teams:
+                description: Who may run workflows from other namespaces, each in a folder and as a ClickHouse user of its
+                  own.
+                items:
+                  properties:
+                    name:
+                      description: The team's name.
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]{0,62}$
+                      type: string
+                    folder:
+                      maxLength: 200
+                      pattern: ^[A-Za-z0-9_][A-Za-z0-9_-]*(/[A-Za-z0-9_][A-Za-z0-9_-]*)*$
+                      type: string
+                      description: The folder under `@frames/` that its files go into. The default is its name.
+                    namespaces:
+                      description: The namespaces whose resources are the team's.
+                      items:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maxItems: 200
+                      type: array
+                    namespaceSelector:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be there.
+                          type: object
+                        matchExpressions:
+                          description: Tests that must all hold.
+                          items:
+                            properties:
+                              key:
+                                description: The label's name.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How it is tested.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For `In` and `NotIn`.
+                                items:
+                                  type: string
+                                maxItems: 100
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values, and the other operators take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                          maxItems: 20
+                          type: array
+                      type: object
+                      description: More of them, by their labels. A team that lists a namespace wins, and then the first whose
+                        selector matches.
+                    querySecretRef:
+                      properties:
+                        name:
+                          description: A Secret in this namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        usernameKey:
+                          description: The key that holds the user's name.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                          default: username
+                        passwordKey:
+                          description: The key that holds the password.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                          default: password
+                      required:
+                      - name
+                      type: object
+                      description: The ClickHouse user that runs its SQL. It needs no grant on the file store.
+                    database:
+                      minLength: 1
+                      type: string
+                      description: Where its tables are, if they name no database. The default is `clickhouse.database`.
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Labels for all of its alerts, which its authors cannot override. The default is `noemata_team`.
+                      type: object
+                    limits:
+                      properties:
+                        minInterval:
+                          maxLength: 40
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                            rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                          description: The shortest time between two occurrences of a workflow.
+                        maxWorkflows:
+                          minimum: 1
+                          type: integer
+                          description: How many enabled workflows the team may have.
+                        maxTimeout:
+                          maxLength: 40
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration above zero, such as "500ms", "90s" or "1h30m"
+                            rule: self.matches('^([0-9]{1,12}(ms|s|m|h|d|w))+$') && self.matches('[1-9]')
+                          description: The longest `timeout` of a workflow. It also lowers the default.
+                      type: object
+                      description: A workflow that passes one of these is invalid.
+                      default: {}
+                  required:
+                  - name
+                  - querySecretRef
+                  type: object
+                maxItems: 200
+                type: array
+              enforcedNamespaceLabel:
+                maxLength: 63
+                pattern: ^[a-zA-Z_][a-zA-Z0-9_]*$
+                type: string
+                description: A label for every alert, which holds the namespace of its workspace or PrometheusRule.
+              prometheusRules:
+                properties:
+                  selector:
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be there.
+                        type: object
+                      matchExpressions:
+                        description: Tests that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's name.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How it is tested.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For `In` and `NotIn`.
+                              items:
+                                type: string
+                              maxItems: 100
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and the other operators take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 20
+                        type: array
+                    type: object
+                    description: Which PrometheusRule resources run. The default is all, but for those about Noemata itself.
+                    default: {}
+                  namespaceSelector:
+                    properties:
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all be there.
+                        type: object
+                      matchExpressions:
+                        description: Tests that must all hold.
+                        items:
+                          properties:
+                            key:
+                              description: The label's name.
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            operator:
+                              description: How it is tested.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: For `In` and `NotIn`.
+                              items:
+                                type: string
+                              maxItems: 100
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values, and the other operators take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 20
+                        type: array
+                    type: object
+                    description: Where to look. The default is this namespace alone, and `{}` is every one. Another must belong
+                      to a team.
+                type: object
+                description: Runs the cluster's PrometheusRule resources.
               metrics:
                 properties:
                   database:
@@ -752,8 +1055,90 @@ spec:
                 type: object
                 description: The HTTP listener.
                 default: {}
+              service:
+                properties:
+                  type:
+                    description: As in a Service.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                    default: ClusterIP
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels. The operator's own win.
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: More annotations. The operator's own win.
+                    type: object
+                  loadBalancerClass:
+                    type: string
+                    description: As in a Service.
+                  loadBalancerSourceRanges:
+                    description: As in a Service.
+                    items:
+                      type: string
+                    type: array
+                  externalTrafficPolicy:
+                    enum:
+                    - Cluster
+                    - Local
+                    type: string
+                    description: As in a Service.
+                type: object
+                description: The schedulers' Service.
+                default: {}
               telemetry:
                 properties:
+                  caSecretRef:
+                    properties:
+                      name:
+                        description: A Secret in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: A private certificate authority to trust.
+                  caConfigMapRef:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      key:
+                        description: The key that holds the certificates, in PEM.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                        default: ca.crt
+                    required:
+                    - name
+                    type: object
+                    description: The same, from a ConfigMap.
+                  certSecretRef:
+                    properties:
+                      name:
+                        description: Its name, in this namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                    description: A Secret with a client certificate, under `tls.crt` and `tls.key`.
                   headers:
                     additionalProperties:
                       type: string
@@ -795,23 +1180,6 @@ spec:
                     - key
                     type: object
                     description: 'Sent as `Authorization: Bearer`.'
-                  caSecretRef:
-                    properties:
-                      name:
-                        description: A Secret in this namespace.
-                        maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                        type: string
-                      key:
-                        description: The key that holds the certificates, in PEM.
-                        maxLength: 253
-                        pattern: ^[-._a-zA-Z0-9]+$
-                        type: string
-                        default: ca.crt
-                    required:
-                    - name
-                    type: object
-                    description: A private certificate authority to trust.
                   timeout:
                     maxLength: 40
                     type: string
@@ -854,6 +1222,9 @@ spec:
                     type: string
                     default: auto
                 type: object
+                x-kubernetes-validations:
+                - message: give caSecretRef or caConfigMapRef, and not both
+                  rule: '!has(self.caConfigMapRef) || !has(self.caSecretRef)'
                 description: Logs, run records and spans.
                 default: {}
               storage:
@@ -901,6 +1272,13 @@ spec:
                       type: string
                     description: Labels on every alert of the PrometheusRule, for routing.
                     type: object
+                  runbookUrl:
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a URL that starts with http:// or https://, and keep credentials in a Secret
+                      rule: self.matches('^https?://[^/@ ]+(/.*)?$')
+                    description: Where you serve `docs/runbook.md`, for the `runbook_url` of those alerts.
                 type: object
                 description: Resources for the Prometheus Operator.
                 default: {}
@@ -957,6 +1335,14 @@ spec:
                       type: object
                     maxItems: 100
                     type: array
+                  sidecars:
+                    description: More containers. They start before Noemata's and stop after it, so they never keep a Job
+                      from ending.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 10
+                    type: array
                   volumes:
                     description: More volumes, as in a pod.
                     items:
@@ -972,14 +1358,14 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: Labels that a node must have.
+                    description: Labels that a node must have. Jobs that have none use the schedulers'.
                     type: object
                   affinity:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     description: Affinity, as in a pod.
                   tolerations:
-                    description: Taints that the pods tolerate.
+                    description: Taints that the pods tolerate. Jobs that have none use the schedulers'.
                     items:
                       properties:
                         key:
@@ -1095,6 +1481,14 @@ spec:
                       type: object
                     maxItems: 100
                     type: array
+                  sidecars:
+                    description: More containers. They start before Noemata's and stop after it, so they never keep a Job
+                      from ending.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 10
+                    type: array
                   volumes:
                     description: More volumes, as in a pod.
                     items:
@@ -1110,14 +1504,14 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
-                    description: Labels that a node must have.
+                    description: Labels that a node must have. Jobs that have none use the schedulers'.
                     type: object
                   affinity:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     description: Affinity, as in a pod.
                   tolerations:
-                    description: Taints that the pods tolerate.
+                    description: Taints that the pods tolerate. Jobs that have none use the schedulers'.
                     items:
                       properties:
                         key:
@@ -1211,7 +1605,7 @@ spec:
                 type: integer
                 default: -1
               conditions:
-                description: '`Ready`, `Reconciling` and `Stalled`, and on a deployment `SchemaReady`.'
+                description: '`Ready`, `Reconciling` and `Stalled`, on a deployment `SchemaReady`, and on a workspace `Healthy`.'
                 items:
                   properties:
                     type:
@@ -1277,6 +1671,10 @@ spec:
               selector:
                 type: string
                 description: The schedulers' label selector, for the scale subresource.
+              storeId:
+                type: string
+                description: The id that the file store at `clickhouse.url` holds, by which deployments that share it are
+                  found.
               schema:
                 properties:
                   attempt:

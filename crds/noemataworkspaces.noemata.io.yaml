@@ -35,6 +35,16 @@ spec:
     - name: Revision
       type: string
       jsonPath: .status.revision
+    - name: Workflows
+      type: integer
+      jsonPath: .status.workflows
+    - name: Failing
+      type: integer
+      jsonPath: .status.failing
+    - name: Team
+      type: string
+      jsonPath: .status.team
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -54,10 +64,15 @@ spec:
               deploymentRef:
                 properties:
                   name:
-                    description: Its name, in this namespace.
+                    description: Its name.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
+                  namespace:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: Its namespace, if that is not this one. One of its teams must then select this namespace.
                 required:
                 - name
                 type: object
@@ -66,7 +81,8 @@ spec:
                 additionalProperties:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                description: Frames, workflows, templates, Prometheus rule files and access files, by their path under `@frames/`.
+                description: Frames, workflows, templates, rule files and access files, by path under `@frames/` or the team's
+                  folder.
                 maxProperties: 5000
                 type: object
                 x-kubernetes-validations:
@@ -77,6 +93,10 @@ spec:
                   rule: self.all(path, path.matches('([.](frame|workflows|templates)|(^|/)access)[.](json|ya?ml)$|[.]rules[.]ya?ml$'))
                 - message: a path is relative, no part of it starts with a dot, and a local file is never published
                   rule: self.all(path, !path.matches('(^|/)[./]|[.]local[.][^/]*$'))
+              skipQueryCheck:
+                description: Publish without asking ClickHouse to compile the queries, as for tables that do not exist yet.
+                type: boolean
+                default: false
             required:
             - deploymentRef
             - files
@@ -89,7 +109,7 @@ spec:
                 type: integer
                 default: -1
               conditions:
-                description: '`Ready`, `Reconciling` and `Stalled`, and on a deployment `SchemaReady`.'
+                description: '`Ready`, `Reconciling` and `Stalled`, on a deployment `SchemaReady`, and on a workspace `Healthy`.'
                 items:
                   properties:
                     type:
@@ -130,6 +150,15 @@ spec:
               revision:
                 type: string
                 description: The current revision in the file store.
+              team:
+                type: string
+                description: The team whose folder its files are in.
+              workflows:
+                type: integer
+                description: How many of its workflows are published.
+              failing:
+                type: integer
+                description: How many of them are invalid, or failed their last run. The `Healthy` condition says why.
             type: object
             description: What the operator found.
             default: {}

@@ -4,4 +4,6 @@ resources:
   - ../crds
   - operator/namespace.yaml
   - operator/rbac.yaml
+  - operator/user-roles.yaml
   - operator/deployment.yaml
+  - operator/disruption-budget.yaml

@@ -15,6 +15,8 @@ if ready.reason == "Suspended" then
   health = "Suspended"
 elseif conditions.Stalled ~= nil and conditions.Stalled.status == "True" then
   health = "Degraded"
+elseif conditions.Healthy ~= nil and conditions.Healthy.status == "False" then
+  return { status = "Degraded", message = conditions.Healthy.message }
 elseif ready.status == "True" then
   health = "Healthy"
 end

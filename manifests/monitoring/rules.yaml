@@ -15,6 +15,7 @@ groups:
       summary: Workflow {{ $labels.workflow }} failed
       description: Its latest run failed, or one did in the last 5 minutes. It cannot raise or resolve alerts while it fails.
       runbook: docs/runbook.md#noemataworkflowrunfailed
+      runbook_url: docs/runbook.md#noemataworkflowrunfailed
   - alert: NoemataWorkflowInvalid
     expr: max by (namespace, noemata_deployment, workflow) (noemata_workflow_invalid) > 0
     for: 2m
@@ -24,6 +25,7 @@ groups:
       summary: Workflow {{ $labels.workflow }} is invalid
       description: It is skipped until its definition is corrected.
       runbook: docs/runbook.md#noemataworkflowinvalid
+      runbook_url: docs/runbook.md#noemataworkflowinvalid
   - alert: NoemataWorkflowNotRunning
     expr: time() - max by (namespace, noemata_deployment, workflow) (noemata_workflow_next_occurrence_timestamp_seconds) >
       600
@@ -35,6 +37,7 @@ groups:
       description: An occurrence has been due for more than 10 minutes, and has not been admitted. The scheduler is overloaded,
         or cannot use ClickHouse or Keeper.
       runbook: docs/runbook.md#noemataworkflownotrunning
+      runbook_url: docs/runbook.md#noemataworkflownotrunning
   - alert: NoemataWorkflowOccurrencesSkipped
     expr: |-
       count by (namespace, noemata_deployment, workflow) (
@@ -47,6 +50,7 @@ groups:
       summary: Workflow {{ $labels.workflow }} skipped occurrences
       description: It fell further behind than it may catch up, so some of its windows were never evaluated.
       runbook: docs/runbook.md#noemataworkflowoccurrencesskipped
+      runbook_url: docs/runbook.md#noemataworkflowoccurrencesskipped
   - alert: NoemataWorkflowStateLost
     expr: |-
       count by (namespace, noemata_deployment, workflow) (
@@ -59,6 +63,7 @@ groups:
       summary: Workflow {{ $labels.workflow }} lost its state
       description: Its stored state was missing or corrupt, so it started again from empty.
       runbook: docs/runbook.md#noemataworkflowstatelost
+      runbook_url: docs/runbook.md#noemataworkflowstatelost
   - alert: NoemataScheduleLagHigh
     expr: histogram_quantile(0.9, sum by (namespace, noemata_deployment, le) (rate(noemata_schedule_lag_seconds_bucket[5m])))
       > 60
@@ -69,6 +74,7 @@ groups:
       summary: Workflows of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} start late
       description: More than a tenth of the runs start over a minute after they are due.
       runbook: docs/runbook.md#noemataschedulelaghigh
+      runbook_url: docs/runbook.md#noemataschedulelaghigh
   - alert: NoemataDeliveryDropped
     expr: |-
       count by (namespace, noemata_deployment, destination) (
@@ -82,6 +88,7 @@ groups:
       description: In the last 15 minutes a workflow's backlog overflowed, or the destination refused events, or they were
         retried for too long.
       runbook: docs/runbook.md#noematadeliverydropped
+      runbook_url: docs/runbook.md#noematadeliverydropped
   - alert: NoemataDestinationDown
     expr: min by (namespace, noemata_deployment, destination) (noemata_delivery_up) == 0
     for: 5m
@@ -91,6 +98,7 @@ groups:
       summary: Events are not reaching {{ $labels.destination }}
       description: Sending has failed for 5 minutes. Events wait in the outbox, which outlives a restart, and are being retried.
       runbook: docs/runbook.md#noematadestinationdown
+      runbook_url: docs/runbook.md#noematadestinationdown
   - alert: NoemataDependencyDown
     expr: min by (namespace, noemata_deployment, dependency) (noemata_scheduler_dependency_up) == 0
     for: 2m
@@ -102,6 +110,7 @@ groups:
       description: It admits no run meanwhile, so none fails, and it catches up afterwards. If no other replica can reach
         it either, no workflow is alerting.
       runbook: docs/runbook.md#noematadependencydown
+      runbook_url: docs/runbook.md#noematadependencydown
   - alert: NoemataNoScheduler
     expr: |-
       (max by (namespace, noemata_deployment) (label_replace(noemata_deployment_desired_schedulers, "namespace", "$1", "resource_namespace", "(.*)")) > 0
@@ -114,6 +123,7 @@ groups:
       summary: No scheduler of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} is up
       description: Prometheus can scrape none of its pods, so its workflows are probably not running.
       runbook: docs/runbook.md#noematanoscheduler
+      runbook_url: docs/runbook.md#noematanoscheduler
   - alert: NoemataDeploymentNotReady
     expr: max by (namespace, noemata_deployment) (label_replace(noemata_deployment_ready, "namespace", "$1", "resource_namespace",
       "(.*)")) == 0
@@ -124,6 +134,7 @@ groups:
       summary: NoemataDeployment {{ $labels.namespace }}/{{ $labels.noemata_deployment }} is not ready
       description: It has not been ready for 15 minutes. Its Ready condition says why.
       runbook: docs/runbook.md#noematadeploymentnotready
+      runbook_url: docs/runbook.md#noematadeploymentnotready
   - alert: NoemataWorkspaceNotReady
     expr: max by (namespace, noemata_deployment, workspace) (label_replace(noemata_workspace_ready, "namespace", "$1", "resource_namespace",
       "(.*)")) == 0
@@ -131,6 +142,39 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: NoemataWorkspace {{ $labels.namespace }}/{{ $labels.workspace }} is not published
-      description: It has not been ready for 15 minutes. Its Ready condition says why.
+      summary: Workspace {{ $labels.workspace }} of {{ $labels.namespace }}/{{ $labels.noemata_deployment }} is not published
+      description: It has not been ready for 15 minutes. Its Ready condition, or a PrometheusRule's Events, say why.
       runbook: docs/runbook.md#noemataworkspacenotready
+      runbook_url: docs/runbook.md#noemataworkspacenotready
+- name: noemata-operator
+  rules:
+  - alert: NoemataOperatorAbsent
+    expr: absent(noemata_operator_leader == 1)
+    for: 10m
+    labels:
+      severity: critical
+    annotations:
+      summary: No Noemata operator is leading
+      description: Schedulers keep running, but no change to a deployment or a workspace takes effect, and statuses are stale.
+      runbook: docs/runbook.md#noemataoperatorabsent
+      runbook_url: docs/runbook.md#noemataoperatorabsent
+  - alert: NoemataOperatorFailing
+    expr: sum by (namespace) (increase(noemata_operator_reconciles_total{outcome="failed"}[2m])) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: The Noemata operator's passes keep failing
+      description: For 10 minutes it has failed to reconcile at least one deployment. Its log names it, under reconcile.failed.
+      runbook: docs/runbook.md#noemataoperatorfailing
+      runbook_url: docs/runbook.md#noemataoperatorfailing
+  - alert: NoemataOperatorCannotWatch
+    expr: sum by (namespace, resource_namespace) (increase(noemata_operator_watch_failures_total[10m])) > 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: The Noemata operator cannot watch the namespace {{ $labels.resource_namespace }}
+      description: The namespace is gone, or the operator has lost its permissions there. Other namespaces are still served.
+      runbook: docs/runbook.md#noemataoperatorcannotwatch
+      runbook_url: docs/runbook.md#noemataoperatorcannotwatch

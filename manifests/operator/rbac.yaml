@@ -15,6 +15,14 @@ rules:
   - apiGroups: [noemata.io]
     resources: [noematadeployments/status, noemataworkspaces/status]
     verbs: [update]
+  # It sets no finalizer. Some clusters ask for this before a child may hold up a foreground deletion.
+  - apiGroups: [noemata.io]
+    resources: [noematadeployments/finalizers]
+    verbs: [update]
+  # For their labels, which select a team.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, delete]
@@ -27,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
-  # Created only as a dry run, to learn that new pods would be refused before the old ones stop.
+  # Created only as a dry run, to learn why a pod would be refused.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create]
@@ -48,6 +56,9 @@ rules:
   - apiGroups: [monitoring.coreos.com]
     resources: [podmonitors, prometheusrules]
     verbs: [get, create, update, delete]
+  - apiGroups: [monitoring.coreos.com]
+    resources: [prometheusrules]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from noemata.publishing.formats import Bundle, Source
+from noemata.publishing.formats import FORMAT, FORMAT_WITH_TEAMS, Bundle, Source
 from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.monitoring import pod_monitor, prometheus_rule
 from noemata_operator.children.naming import Owner
@@ -55,6 +55,9 @@ class Actor:
         elif plan.stopped and self.deployment:
             # The status was lost, as in a restore from backup, so there is no release to rebuild it from.
             steps.append(children.remove("Deployment", name))
+        if self._seen.resolve_job:
+            # The deployment has been made again, and takes its alerts back.
+            steps.append(self._api.delete(self._seen.resolve_job))
         for kind, wanted, build in (
             ("PodMonitor", spec.monitoring.pod_monitor, pod_monitor),
             ("PrometheusRule", spec.monitoring.prometheus_rule, prometheus_rule),
@@ -91,7 +94,8 @@ class Actor:
 
     async def _publish(self, plan: Publishing, active: Release, sources: Sequence[Source]) -> None:
         owner = self._owner
-        bundle = Bundle(deployment=str(owner.key), inputs=plan.inputs, workspaces=list(sources))
+        format = FORMAT_WITH_TEAMS if any(source.folder or source.labels for source in sources) else FORMAT
+        bundle = Bundle(format=format, deployment=str(owner.key), inputs=plan.inputs, workspaces=list(sources))
         parts = jobs.bundle_parts(owner, bundle.pack())
         for part in parts:
             await self.children.overwrite(part)

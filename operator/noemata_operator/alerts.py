@@ -1,12 +1,13 @@
 """The Prometheus alerts: the one source of the rule file and of each deployment's PrometheusRule."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import Template
 
 from noemata_operator.children.naming import Key
 from noemata_operator.resources.fields import Json
 
+RUNBOOK = "docs/runbook.md"
 _WHERE = "{{ $labels.namespace }}/{{ $labels.noemata_deployment }}"
 _WORKFLOW = "Workflow {{ $labels.workflow }}"
 
@@ -134,20 +135,56 @@ ALERTS = (
         "NoemataWorkspaceNotReady",
         "warning",
         f"{_from_operator('noemata_workspace_ready', ', workspace')} == 0",
-        "NoemataWorkspace {{ $labels.namespace }}/{{ $labels.workspace }} is not published",
-        "It has not been ready for 15 minutes. Its Ready condition says why.",
+        f"Workspace {{{{ $labels.workspace }}}} of {_WHERE} is not published",
+        "It has not been ready for 15 minutes. Its Ready condition, or a PrometheusRule's Events, say why.",
+        pending="15m",
+    ),
+)
+_PASSES = "noemata_operator_reconciles_total"
+OPERATOR_ALERTS = (
+    Alert(
+        "NoemataOperatorAbsent",
+        "critical",
+        "absent(noemata_operator_leader == 1)",
+        "No Noemata operator is leading",
+        "Schedulers keep running, but no change to a deployment or a workspace takes effect, and statuses are stale.",
+        pending="10m",
+    ),
+    Alert(
+        "NoemataOperatorFailing",
+        "warning",
+        f'sum by (namespace) (increase({_PASSES}{{outcome="failed"}}[2m])) > 0',
+        "The Noemata operator's passes keep failing",
+        "For 10 minutes it has failed to reconcile at least one deployment. Its log names it, under reconcile.failed.",
+        pending="10m",
+    ),
+    Alert(
+        "NoemataOperatorCannotWatch",
+        "warning",
+        "sum by (namespace, resource_namespace) (increase(noemata_operator_watch_failures_total[10m])) > 0",
+        "The Noemata operator cannot watch the namespace {{ $labels.resource_namespace }}",
+        "The namespace is gone, or the operator has lost its permissions there. Other namespaces are still served.",
         pending="15m",
     ),
 )
 
 
-def rule_groups(key: Key | None = None, labels: Mapping[str, str] = {}) -> list[Json]:
-    """For one deployment, or for all that a Prometheus scrapes."""
+def rule_groups(key: Key | None = None, labels: Mapping[str, str] = {}, runbook: str = RUNBOOK) -> list[Json]:
+    """For one deployment, or for all that a Prometheus scrapes and for the operator."""
+    groups = [{"name": "noemata", "rules": _rules(ALERTS, key, labels, runbook)}]
+    return groups if key else [*groups, operator_group()]
+
+
+def operator_group() -> Json:
+    return {"name": "noemata-operator", "rules": _rules(OPERATOR_ALERTS, None, {}, RUNBOOK)}
+
+
+def _rules(alerts: Sequence[Alert], key: Key | None, labels: Mapping[str, str], runbook: str) -> list[Json]:
     scope = {"pods": "", "resource": "", "deployment": "namespace, noemata_deployment"}
     if key:
         named = f'namespace="{key.namespace}",noemata_deployment="{key.name}"'
         scope |= {"pods": named, "resource": f"resource_{named}"}
-    rules = [
+    return [
         {
             "alert": alert.name,
             "expr": Template(alert.expression).substitute(scope).replace(",}", "}").replace("{}", ""),
@@ -156,9 +193,9 @@ def rule_groups(key: Key | None = None, labels: Mapping[str, str] = {}) -> list[
             "annotations": {
                 "summary": alert.summary,
                 "description": alert.description,
-                "runbook": f"docs/runbook.md#{alert.name.lower()}",
+                "runbook": f"{RUNBOOK}#{alert.name.lower()}",
+                "runbook_url": f"{runbook}#{alert.name.lower()}",
             },
         }
-        for alert in ALERTS
+        for alert in alerts
     ]
-    return [{"name": "noemata", "rules": rules}]

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import signal
 import socket
 import sys
 from collections.abc import Callable, Sequence
@@ -49,6 +50,9 @@ def operate(
 async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port: int) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(CONNECTIONS))
     api, metrics, watching, stopping = Api.connect(), OperatorMetrics(), asyncio.Event(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    failures = {namespace: metrics.watch_failures.labels(namespace) for namespace in namespaces}
     queue = WorkQueue(Reconciler(api, metrics, namespaces).reconcile, metrics)
     lease = Lease(api, lease_namespace, socket.gethostname())
     runner = await _serve(host, port, metrics, alive=queue.healthy, ready=watching.is_set)
@@ -62,7 +66,8 @@ async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port:
         raise NoemataError("the Lease could not be renewed, so another replica may be acting")
 
     try:
-        await first_of(lead(), watch(namespaces, queue.add, watching, stopping), stopping.wait())
+        watches = watch(namespaces, queue.add, lambda namespace: failures[namespace].inc(), watching)
+        await first_of(lead(), watches, stopping.wait())
     finally:
         await lease.release()
         await runner.cleanup()

@@ -54,5 +54,8 @@ class OperatorMetrics:
         self.queue_depth = Gauge("noemata_operator_queue_depth", "Deployments waiting for a pass.", registry=registry)
         self.duration = Histogram("noemata_operator_reconcile_duration_seconds", "Time of a pass.", registry=registry)
         self.passes = Counter("noemata_operator_reconciles", "Passes that ended.", ["outcome"], registry=registry)
+        self.watch_failures = Counter(
+            "noemata_operator_watch_failures", "Times that a namespace's watches ended.", _LABELS[:1], registry=registry
+        )
         for outcome in ("succeeded", "raced", "failed"):
             self.passes.labels(outcome)

@@ -1,17 +1,18 @@
 """Reads all that a pass decides from. It asks the API server itself, so no decision rests on a stale cache."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cachetools import TTLCache
 
+from noemata.publishing.formats import RULE_KIND
 from noemata.support import times
 from noemata_operator.children.monitoring import MONITORING_API
-from noemata_operator.children.naming import Key, Owner
+from noemata_operator.children.naming import Key, Owner, deployment_of
 from noemata_operator.children.schedulers import scheduler_deployment
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.cluster.children import Children, NameTakenError
+from noemata_operator.cluster.namespaces import Namespaces
 from noemata_operator.cluster.stores import Stores
 from noemata_operator.decisions.conflicts import (
     Peer,
@@ -20,6 +21,7 @@ from noemata_operator.decisions.conflicts import (
     retention_conflict,
     retention_of,
 )
+from noemata_operator.decisions.selection import Candidates, needs_namespace_labels
 from noemata_operator.decisions.views import pods_view, slot_view
 from noemata_operator.decisions.world import World, access_key, released
 from noemata_operator.resources.deployment import DeploymentSpec
@@ -38,25 +40,30 @@ class Observation:
     deployment: Json | None
     schema_job: Json | None
     publish_job: Json | None
+    resolve_job: Json | None
     publishing_conflict: Obstacle | None
+    store_id: str | None
 
 
 def refusal(error: ApiError) -> Obstacle:
     if isinstance(error, NameTakenError):
         return Obstacle(reason="NameTaken", message=f"{error}.", stalled=True)
-    # A quota may free up by itself.
-    stalled = "exceeded quota" not in str(error)
-    return Obstacle(reason="ChildRefused", message=f"The API server refuses a child: {error}", stalled=stalled)
+    return Obstacle(reason="ChildRefused", message=f"The API server refuses a child: {error}", stalled=True)
+
+
+def is_staying(resource: Json) -> bool:
+    return "deletionTimestamp" not in resource["metadata"]
 
 
 def _peer(resource: Json, spec: DeploymentSpec) -> Peer:
-    active = resource.get("status", {}).get("releases", {}).get("active")
+    status = resource.get("status", {})
+    active = status.get("releases", {}).get("active")
     settled = active is not None and active["spec"]["clickhouse"]["url"] == spec.clickhouse.url
-    return Peer(Key.of(resource), resource["metadata"]["creationTimestamp"], spec, settled)
+    return Peer(Key.of(resource), resource["metadata"]["creationTimestamp"], spec, settled, status.get("storeId"))
 
 
 class Observer:
-    def __init__(self, api: Api, stores: Stores, namespaces: Sequence[str]) -> None:
+    def __init__(self, api: Api, stores: Stores, namespaces: Namespaces) -> None:
         self._api = api
         self._stores = stores
         self._namespaces = namespaces
@@ -82,9 +89,10 @@ class Observer:
         head = accesses[access_key(active.spec)].head if active else None
         manager = head.managed_by if head else None
         me = _peer(resource, spec)
+        me = me if access.obstacle else replace(me, store_id=access.store_id)
         contested = not access.obstacle and retention_of(access.record) != me.retention
-        peers = await self._peers() if contested or manager not in (None, str(key)) else []
-        namesakes = [] if me.settled else await self._peers(fieldSelector=f"spec.namespace={spec.namespace}")
+        peers = await self.peers() if contested or manager not in (None, str(key)) else []
+        namesakes = [] if me.settled else await self.peers(fieldSelector=f"spec.namespace={spec.namespace}")
         objection = (
             invalid or namespace_conflict(me, namesakes, access) or retention_conflict(me, peers, access, active)
         )
@@ -103,7 +111,26 @@ class Observer:
             pods=pods_view(deployment, pods, publish_job, publish_slot, now),
             objection=objection,
         )
-        return Observation(world, deployment, schema_job, publish_job, publishing_conflict(me, peers, manager))
+        resolve_job, conflict = jobs.get(key.child("resolve")), publishing_conflict(me, peers, manager)
+        return Observation(world, deployment, schema_job, publish_job, resolve_job, conflict, me.store_id)
+
+    async def candidates(self, key: Key, *specs: DeploymentSpec) -> Candidates:
+        """What any of these specs may take."""
+        named, unseen = await self._namespaces.find(
+            "NoemataWorkspace", fieldSelector=f"spec.deploymentRef.name={key.name}"
+        )
+        resources = [workspace for workspace in named if deployment_of(workspace) == key]
+        wanted = [spec.prometheus_rules for spec in specs if spec.prometheus_rules]
+        if wanted and RULE_KIND in await self.monitoring_kinds():
+            only = None if any(rules.namespace_selector for rules in wanted) else key.namespace
+            rules, hidden = await self._namespaces.find(RULE_KIND, only)
+            resources, unseen = resources + rules, unseen | hidden
+        if key.namespace in unseen and specs:
+            raise ApiError(f"may not list the workspaces and rules in {key.namespace}; check the operator's RBAC")
+        resources = [each for each in resources if is_staying(each) and each["metadata"]["namespace"] not in unseen]
+        resources.sort(key=lambda each: each["metadata"]["creationTimestamp"])
+        names = {each["metadata"]["namespace"] for each in resources if any(map(needs_namespace_labels, specs))}
+        return Candidates(resources, await self._namespaces.labels(names), unseen)
 
     async def monitoring_kinds(self) -> frozenset[str]:
         """Which of the Prometheus Operator's kinds the cluster has now."""
@@ -114,28 +141,20 @@ class Observer:
     async def _children(self, kind: str, key: Key) -> list[Json]:
         return await self._api.find(kind, key.namespace, labelSelector=key.selector())
 
-    async def _peers(self, **selectors: str) -> list[Peer]:
-        return [
-            _peer(resource, spec)
-            for namespace in self._namespaces or [""]
-            for resource in await self._api.find("NoemataDeployment", namespace, **selectors)
-            if isinstance(spec := read_spec(resource), DeploymentSpec)
-        ]
+    async def peers(self, **selectors: str) -> list[Peer]:
+        found, _ = await self._namespaces.find("NoemataDeployment", None, **selectors)
+        return [_peer(resource, spec) for resource in found if isinstance(spec := read_spec(resource), DeploymentSpec)]
 
     async def _try_out(self, owner: Owner, spec: DeploymentSpec, *, has_pods: bool) -> Obstacle | None:
         """Learn that the new pods would be refused while the old ones still run."""
         trial = f"{owner.uid}/{access_key(spec)}/{has_pods}"
         if trial in self._accepted:
             return None
-        wanted = scheduler_deployment(owner, spec, "", 0)
-        template = wanted["spec"]["template"]
-        metadata = template["metadata"] | {"namespace": owner.key.namespace, "name": owner.key.child("trial")}
+        wanted, children = scheduler_deployment(owner, spec, "", 0), Children(self._api, owner, {})
         try:
-            await Children(self._api, owner, {}).overwrite(wanted, dry_run=True)
+            await children.overwrite(wanted, dry_run=True)
             if has_pods:
-                # Pod Security, a LimitRange and an absent ServiceAccount refuse only the pod itself.
-                pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
-                await self._api.create(pod, dry_run=True)
+                await children.try_pod(wanted["spec"]["template"])
         except ApiError as error:
             if not error.is_refusal:
                 raise

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Sequence
 
+from noemata.publishing.formats import RULE_KIND
 from noemata.support import times
 from noemata_operator.children.naming import OPERATOR, Key
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.decisions.conditions import Claim, stamped
+from noemata_operator.decisions.health import HEALTHY
 from noemata_operator.resources.fields import Json
 from noemata_operator.resources.status import BaseStatus, Condition, DeploymentStatus
 
@@ -42,11 +44,22 @@ async def write_status(api: Api, resource: Json, status: BaseStatus) -> Json:
     if document == before:
         return resource
     written = await api.replace_status(resource | {"status": document})
-    ready = next((new for new in status.conditions if new.type == "Ready"), None)
-    was: Json = next((old for old in before.get("conditions", []) if old["type"] == "Ready"), {})
-    if ready and (ready.status, ready.reason) != (was.get("status"), was.get("reason")):
-        await _announce(api, written, ready)
+    await announce_changes(
+        api, written, [*map(Condition.model_validate, before.get("conditions", []))], status.conditions
+    )
     return written
+
+
+async def announce_changes(api: Api, resource: Json, before: Sequence[Condition], after: Sequence[Condition]) -> None:
+    """An Event for a change of `Ready` or `Healthy`. A resource with no status gets one for another fault too."""
+    was = {old.type: old for old in before}
+    for new in after:
+        old = was.get(new.type)
+        # That nothing fails is no news at first.
+        if new.type == "Ready" or (new.type == HEALTHY and (old or new.status == "False")):
+            compared = slice(None) if resource["kind"] == RULE_KIND else slice(3)
+            if old is None or old.claim[compared] != new.claim[compared]:
+                await _announce(api, resource, new)
 
 
 async def _announce(api: Api, resource: Json, ready: Condition) -> None:

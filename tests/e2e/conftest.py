@@ -12,18 +12,23 @@ def stack():
 
 
 @pytest.fixture
-def team(stack, request):
-    """Whatever the scenario, every status keeps the conventions and no password shows."""
+def unwatched_team(stack, request):
+    """For a scenario that begins with no CRD."""
     team = Team(stack, request.node.name.removeprefix("test_"))
     team.set_up()
-    try:
-        with stack.api.watching("NoemataDeployment", team.namespace) as changes:
-            yield team
-        for _, resource in changes:
-            assert_conventions(resource)
-        assert "s3cret" not in team.everything_visible()
-        assert "Traceback" not in team.operator_log()
-    finally:
-        # pytest shows this when the test has failed.
-        print(team.describe())
-        team.tear_down()
+    yield team
+    # pytest shows this when the test has failed.
+    print(team.describe())
+    team.tear_down()
+
+
+@pytest.fixture
+def team(stack, unwatched_team):
+    """Whatever the scenario, every status keeps the conventions and no password shows."""
+    team = unwatched_team
+    with stack.api.watching("NoemataDeployment", team.namespace) as changes:
+        yield team
+    for _, resource in changes:
+        assert_conventions(resource)
+    assert "s3cret" not in team.everything_visible()
+    assert "Traceback" not in team.operator_log()

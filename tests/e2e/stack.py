@@ -31,6 +31,7 @@ BUILT_IMAGES = "NOEMATA_TEST_IMAGES"
 OPERATOR_NAMESPACE = "noemata-system"
 USERS = {
     "rotated": SERVER_GRANTS,
+    **{f"team_{name}": [f"SELECT ON team_{name}*.*", "CREATE TEMPORARY TABLE ON *.*"] for name in "ab"},
     # Exactly what docs/grants.md asks for.
     "migrator": [
         "CREATE DATABASE, CREATE TABLE, ALTER ON test_*.*",

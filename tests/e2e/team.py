@@ -69,6 +69,7 @@ class Team:
         self.namespace = f"{re.sub('[^a-z]+', '-', label)[:40].strip('-')}-{suffix}"
         self.data, self.store = f"test_data_{suffix}", f"test_store_{suffix}"
         self.kubectl = stack.kubectl.within(self.namespace)
+        self.tenants = []
 
     def set_up(self):
         metadata = {"name": self.namespace, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
@@ -79,6 +80,11 @@ class Team:
         self.clickhouse.sql(f"CREATE TABLE {self.data}.readings ({columns}) ENGINE = MergeTree ORDER BY Timestamp")
 
     def tear_down(self):
+        for tenant in self.tenants:
+            tenant.tear_down()
+        # A Job that resolved the alerts would only take time from other scenarios.
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "over"}}
+        self.kubectl.attempt("apply", "-f", "-", input=json.dumps(quota | {"spec": {"hard": {"count/jobs.batch": 0}}}))
         for kind in ("NoemataWorkspace", "NoemataDeployment"):
             self.stack.api.delete_all(kind, self.namespace)
 
@@ -126,12 +132,21 @@ class Team:
             return current and ready["reason"] == reason and saying in ready["message"] and found
 
         found = self.until(reached, f"{kind} {name} to say {reason} {saying}")
-        if reason in ARGO_HEALTH:
+        if reason in ARGO_HEALTH and condition(found, "Healthy").get("status") != "False":
             assert argo_health(found) == (ARGO_HEALTH[reason], condition(found, "Ready")["message"])
         return found
 
     def wait_for_workspace(self, name, reason="Published", saying=""):
         return self.wait_for(reason, name, "NoemataWorkspace", saying)
+
+    def wait_for_failing(self, name, count, saying=""):
+        def reached():
+            found = self.get("NoemataWorkspace", name)
+            return (
+                found["status"].get("failing") == count and saying in condition(found, "Healthy")["message"] and found
+            )
+
+        return self.until(reached, f"{name} to have {count} failing {saying}")
 
     def pods(self, component="scheduler"):
         return self.find("Pod", f"app.kubernetes.io/component={component}")
@@ -231,6 +246,7 @@ class Team:
 
     def describe(self):
         found = self.find("NoemataDeployment")[:3] + self.find("NoemataWorkspace")
+        found += [workspace for tenant in self.tenants for workspace in tenant.find("NoemataWorkspace")]
         statuses = yaml.safe_dump({each["metadata"]["name"]: each.get("status") for each in found})
         logs = [f"--- {pod['metadata']['name']}\n{self.log(pod)[-2500:]}" for pod in self.find("Pod")[:6]]
         lines = [line for line in self.operator_log().splitlines() if self.namespace in line]

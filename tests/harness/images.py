@@ -36,7 +36,10 @@ RAISE_SCHEMA_VERSION = (
     f"{IN_PACKAGES}/noemata/schema"
     " && sed -i -E 's/^SCHEMA_VERSION.*=.*[0-9]$/& + 1/' record.py && grep -q '^SCHEMA_VERSION.* + 1$' record.py"
 )
-PUT_BACK_RELEASE = f"{IN_PACKAGES} && rm -r noemata && tar -xf /added && python -m compileall -q noemata"
+PUT_BACK_RELEASE = (
+    f"{IN_PACKAGES} && rm -r noemata noemata_operator && tar -xf /added --strip-components=1"
+    " && python -m compileall -q noemata noemata_operator"
+)
 
 
 def build_images(folder):
@@ -48,7 +51,7 @@ def build_images(folder):
     run("buildah", "build", "--layers", "--isolation=chroot", f"--build-arg=BASE_IMAGE={BASE}", "-t", CURRENT, context)
     entry_point, release = folder / "faulty", folder / "release.tar"
     entry_point.write_text(FAULTY_ENTRY_POINT)
-    run("git", "-C", REPOSITORY, "archive", f"--output={release}", f"{RELEASED_COMMIT}:scheduler")
+    run("git", "-C", REPOSITORY, "archive", f"--output={release}", RELEASED_COMMIT, "scheduler", "operator")
     _derive(PATCH, entry_point, "true", "/added")
     _derive(NEXT, entry_point, RAISE_SCHEMA_VERSION, "/added")
     _derive(RELEASED, release, PUT_BACK_RELEASE, "noemata")

@@ -53,6 +53,8 @@ class ModelCluster:
         self.crashing = {"crashing"}
         self.objection = None
         self.overdue = ()
+        # The images of pods on a lost node.
+        self.lost = frozenset()
         self.publish_slot = JobSlot()
         self.job = None
         # The release that the Deployment asks a pod of, and the pods that there are.
@@ -72,7 +74,8 @@ class ModelCluster:
         access = Access(self.secrets, record=self.record) if self.reachable else Access(self.secrets, UNREACHABLE)
         crashing = Obstacle(reason="SchedulerCrashing", message="It exits.") if self.crashing & {*self.images} else None
         pods = Pods(
-            images=frozenset(each.spec.image for each in [*self.pods, self.wanted] if each),
+            images=frozenset(each.spec.image for each in [*self.pods, self.wanted] if each) | self.lost,
+            lost_images=self.lost,
             any_ready=self.wanted in self.pods and not crashing,
             trouble=crashing if self.wanted in self.pods else None,
             overdue=self.overdue,

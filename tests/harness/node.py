@@ -25,7 +25,7 @@ AUDIT_POLICY = {
 
 def tool(name):
     """The harness's own copy of a Kubernetes tool, or else the machine's."""
-    path = shutil.which(name, path=f"{TOOLS}/k8s/bin:{os.environ['PATH']}")
+    path = shutil.which(name, path=f"{TOOLS}/k8s/bin:{TOOLS}/gitops/bin:{os.environ['PATH']}")
     assert path, f"{name} is missing: run tests/harness/install"
     return path
 

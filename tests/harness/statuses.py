@@ -1,12 +1,18 @@
 """What must hold of every status that the operator writes, and what Argo CD makes of one."""
 
-from tests.harness.node import run
+import json
+import re
+import tempfile
+from pathlib import Path
+
+from tests.harness.node import run, tool
 from tests.harness.processes import REPOSITORY
 
 ARGO_HEALTH = {
     **dict.fromkeys(("Ready", "Published"), "Healthy"),
     **dict.fromkeys(("UpgradingSchema", "ClickHouseUnreachable", "DeploymentNotFound"), "Progressing"),
     **dict.fromkeys(("MissingGrant", "ImagePullFailed", "NewerRecord", "InvalidFiles", "PathClash"), "Degraded"),
+    **dict.fromkeys(("QueryRefused", "FrameDeleted", "NamespaceNotSelected", "ChildRefused"), "Degraded"),
     "Suspended": "Suspended",
 }
 
@@ -46,3 +52,18 @@ def argo_health(resource):
         local health = setfenv(check, {{obj = {_lua(resource)}, ipairs = ipairs}})()
         io.write(health.status, "\\n", health.message)"""
     return tuple(run("lua5.1", "-", input=program).split("\n", 1))
+
+
+def argo_tool_health(resource):
+    """The same, from `argocd` itself, which takes much longer to start."""
+    script = (REPOSITORY / "manifests/argocd/health.lua").read_text()
+    metadata = {"name": "argocd-cm", "labels": {"app.kubernetes.io/part-of": "argocd"}}
+    data = {f"resource.customizations.health.noemata.io_{resource['kind']}": script}
+    with tempfile.TemporaryDirectory() as folder:
+        config, file = Path(folder, "config.json"), Path(folder, "resource.json")
+        config.write_text(json.dumps({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+        file.write_text(json.dumps(resource))
+        said = run(
+            tool("argocd"), "admin", "settings", "resource-overrides", "health", file, "--argocd-cm-path", config
+        )
+    return re.fullmatch(r"STATUS: (\w+)\nMESSAGE: (.*)\n", said, re.DOTALL).groups()

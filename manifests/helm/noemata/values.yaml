@@ -19,3 +19,12 @@ podMonitor:
   # Made only when the cluster has that CRD.
   enabled: true
   labels: {}
+prometheusRule:
+  # Alerts about the operator. Made only when the cluster has that CRD.
+  enabled: true
+  labels: {}
+  # Where you serve this file.
+  runbookUrl: docs/runbook.md
+userRoles:
+  # Lets a namespace's admin, edit and view roles use workspaces.
+  enabled: true

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from noemata_operator.resources.deployment import DeploymentSpec, Keeper
+from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.destinations import Destination, HttpOptions
-from noemata_operator.resources.fields import CaRef, Json, Model, SecretKeyRef
+from noemata_operator.resources.fields import CaRef, Json, Model, SecretKeyRef, TlsRefs
+from noemata_operator.resources.teams import Team
 
 SECRETS_FOLDER = "/etc/noemata/secrets"
 _SECRET_SOURCES = {
@@ -17,10 +18,16 @@ _SECRET_SOURCES = {
 class SecretItem(NamedTuple):
     name: str
     key: str
+    kind: str = "Secret"
+
+    @property
+    def file(self) -> str:
+        """No Secret's name has a _."""
+        return f"{'' if self.kind == 'Secret' else 'configmap_'}{self.name}/{self.key}"
 
     @property
     def path(self) -> str:
-        return f"{SECRETS_FOLDER}/{self.name}/{self.key}"
+        return f"{SECRETS_FOLDER}/{self.file}"
 
 
 def _item(ref: SecretKeyRef | CaRef) -> SecretItem:
@@ -29,38 +36,56 @@ def _item(ref: SecretKeyRef | CaRef) -> SecretItem:
 
 def config_document(spec: DeploymentSpec) -> Json:
     """Defaults are left out, so that an image older than the operator meets no field that it does not know."""
-    clickhouse = _plain(spec.clickhouse)
-    if spec.clickhouse.ca_secret_ref:
-        clickhouse["ca_file"] = _item(spec.clickhouse.ca_secret_ref).path
     workflows = _plain(spec.workflows)
     if "destinations" in workflows.get("delivery", {}):
         workflows["delivery"]["destinations"] = [_with_secrets(each) for each in spec.workflows.delivery.destinations]
     return {
         "fs": "remote",
         "namespace": spec.namespace,
-        "clickhouse": clickhouse,
+        "clickhouse": _with_tls(spec.clickhouse),
         "file_store": _plain(spec.file_store),
-        "keeper": spec.keeper
-        and _plain(spec.keeper) | {f: item.path for f, item in _keeper_files(spec.keeper).items()},
+        "keeper": spec.keeper and _with_tls(spec.keeper),
         "server": _plain(spec.server) | {"host": "0.0.0.0"},
         "workflows": workflows,
         **({"metrics": metrics} if (metrics := _plain(spec.metrics)) else {}),
+        **({"teams": [*map(_team, spec.teams)]} if spec.teams else {}),
         "telemetry": _with_secrets(spec.telemetry),
     }
 
 
 def _plain(section: Model) -> Json:
     written = section.model_dump(mode="json", by_alias=False, exclude_defaults=True)
-    return {name: value for name, value in written.items() if "secret_ref" not in name}
+    return {name: value for name, value in written.items() if not name.endswith(("_ref", "_refs"))}
+
+
+def _with_tls(section: TlsRefs) -> Json:
+    return _plain(section) | {field: item.path for field, item in tls_files(section).items()}
+
+
+def _team(team: Team) -> Json:
+    """Its namespaces are the operator's concern, so a change to them restarts no pod."""
+    document = {name: value for name, value in _plain(team).items() if not name.startswith("namespace")}
+    return document | {field: {"file": item.path} for field, item in _login_files(team).items()}
+
+
+def _login_files(team: Team) -> dict[str, SecretItem]:
+    login = team.query_secret_ref
+    return {
+        "username": SecretItem(login.name, login.username_key),
+        "password": SecretItem(login.name, login.password_key),
+    }
+
+
+def team_files(spec: DeploymentSpec) -> set[SecretItem]:
+    """Read at each use. Pods start without them, so that one team's missing Secret stops no other team."""
+    return {item for team in spec.teams for item in _login_files(team).values()}
 
 
 def _with_secrets(options: HttpOptions) -> Json:
-    document = _plain(options)
+    document = _with_tls(options)
     for field, name in _SECRET_SOURCES.items():
         if ref := getattr(options, field, None):
             document[name] = {"file": _item(ref).path}
-    if options.ca_secret_ref:
-        document["ca_file"] = _item(options.ca_secret_ref).path
     if options.header_secret_refs:
         secret = {header: {"file": _item(ref).path} for header, ref in options.header_secret_refs.items()}
         document["headers"] = options.headers | secret
@@ -73,9 +98,11 @@ def _body_secrets(options: HttpOptions) -> dict[str, SecretKeyRef]:
     return (options.body_secret_refs if isinstance(options, Destination) else None) or {}
 
 
-def _keeper_files(keeper: Keeper) -> dict[str, SecretItem]:
-    files = {"ca_file": _item(keeper.ca_secret_ref)} if keeper.ca_secret_ref else {}
-    if cert := keeper.cert_secret_ref:
+def tls_files(section: TlsRefs) -> dict[str, SecretItem]:
+    files = {"ca_file": _item(section.ca_secret_ref)} if section.ca_secret_ref else {}
+    if authority := section.ca_config_map_ref:
+        files["ca_file"] = SecretItem(authority.name, authority.key, "ConfigMap")
+    if cert := section.cert_secret_ref:
         files |= {"cert_file": SecretItem(cert.name, "tls.crt"), "key_file": SecretItem(cert.name, "tls.key")}
     return files
 
@@ -94,8 +121,7 @@ def secret_variables(spec: DeploymentSpec, *, admin: bool = False) -> dict[str, 
 
 def connection_files(spec: DeploymentSpec) -> set[SecretItem]:
     """What every pod needs to reach ClickHouse and Keeper."""
-    files = set(_keeper_files(spec.keeper).values() if spec.keeper else ())
-    return files | ({_item(spec.clickhouse.ca_secret_ref)} if spec.clickhouse.ca_secret_ref else set())
+    return {item for section in (spec.clickhouse, spec.keeper) if section for item in tls_files(section).values()}
 
 
 def _senders(spec: DeploymentSpec) -> list[Destination | HttpOptions]:
@@ -104,14 +130,15 @@ def _senders(spec: DeploymentSpec) -> list[Destination | HttpOptions]:
 
 def read_at_start(spec: DeploymentSpec) -> set[SecretItem]:
     """A scheduler sees a change to one of these only when it starts again."""
-    authorities = {_item(sender.ca_secret_ref) for sender in _senders(spec) if sender.ca_secret_ref}
-    return {*secret_variables(spec).values(), *connection_files(spec), *authorities}
+    certificates = {item for sender in _senders(spec) for item in tls_files(sender).values()}
+    return {*secret_variables(spec).values(), *connection_files(spec), *certificates}
 
 
 def scheduler_files(spec: DeploymentSpec) -> set[SecretItem]:
     files = connection_files(spec)
     for sender in _senders(spec):
-        refs = [getattr(sender, field, None) for field in (*_SECRET_SOURCES, "ca_secret_ref")]
+        refs = [getattr(sender, field, None) for field in _SECRET_SOURCES]
+        files |= set(tls_files(sender).values())
         files |= {
             _item(ref) for ref in (*refs, *sender.header_secret_refs.values(), *_body_secrets(sender).values()) if ref
         }

@@ -1,4 +1,4 @@
-"""The Jobs that check and upgrade the schema, and that publish workspaces.
+"""The Jobs that check and upgrade the schema, that publish workspaces, and that resolve a deleted deployment's alerts.
 
 Each kind has one fixed name, so the API server itself lets only one exist at a time.
 """
@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 from typing import Literal
 
-from noemata_operator.children.config import connection_files, secret_variables
-from noemata_operator.children.naming import ATTEMPT, INPUTS, MODE, Component, Owner
+from noemata_operator.children.config import connection_files, scheduler_files, secret_variables, team_files
+from noemata_operator.children.naming import ATTEMPT, INPUTS, MODE, Component, Key, Owner
 from noemata_operator.children.pods import pod_template
+from noemata_operator.children.schedulers import data_volume
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.fields import Json
 
@@ -18,10 +19,12 @@ from noemata_operator.resources.fields import Json
 Mode = Literal["check", "upgrade", "restore", "publish"]
 
 DEADLINE_SECONDS: dict[Mode, int] = {"check": 300, "upgrade": 900, "restore": 900, "publish": 300}
+RESOLVE_SECONDS = 600
 REPORT_FILE = "/dev/termination-log"
 BUNDLE_FOLDER = "/etc/noemata/workspaces"
 # A ConfigMap holds 1 MiB.
 PART_BYTES = 900_000
+_INHERITED = ("imagePullSecrets", "nodeSelector", "tolerations")
 
 
 def schema_job(owner: Owner, spec: DeploymentSpec, mode: Mode, *, inputs: str, attempt: str) -> Json:
@@ -34,6 +37,29 @@ def publish_job(owner: Owner, spec: DeploymentSpec, parts: Sequence[Json], *, at
     bundle = {"projected": {"sources": [{"configMap": {"name": part["metadata"]["name"]}} for part in parts]}}
     args = ["publish_workspaces", BUNDLE_FOLDER, "--report", REPORT_FILE]
     return _job(owner, "publish", spec, "publish", args, {ATTEMPT: attempt}, {"workspaces": (BUNDLE_FOLDER, bundle)})
+
+
+def resolve_job(key: Key, spec: DeploymentSpec) -> Json:
+    """Its deployment is gone, so it has no owner, and removes itself. It reaches destinations as a scheduler did."""
+    template = pod_template(
+        key,
+        "resolve",
+        spec,
+        spec.scheduler_pods,
+        args=["resolve_all"],
+        variables=secret_variables(spec),
+        files=scheduler_files(spec),
+        volumes=data_volume(key, spec),
+        container={},
+        pod={"restartPolicy": "Never", "terminationGracePeriodSeconds": 5},
+    )
+    limits = {"backoffLimit": 1, "activeDeadlineSeconds": RESOLVE_SECONDS, "ttlSecondsAfterFinished": RESOLVE_SECONDS}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": key.child("resolve"), "namespace": key.namespace, "labels": key.labels("resolve")},
+        "spec": {**limits, "template": template},
+    }
 
 
 def bundle_parts(owner: Owner, bundle: bytes) -> list[Json]:
@@ -59,7 +85,8 @@ def _job(
 ) -> Json:
     metadata = owner.metadata(component)
     metadata["annotations"] |= {MODE: mode, **annotations}
-    pull_secrets = [secret.document() for secret in spec.scheduler_pods.image_pull_secrets]
+    of_schedulers = spec.scheduler_pods.document()
+    inherited = {name: of_schedulers[name] for name in _INHERITED if name in of_schedulers}
     template = pod_template(
         owner.key,
         component,
@@ -68,9 +95,10 @@ def _job(
         args=args,
         variables=secret_variables(spec, admin=component == "schema"),
         files=connection_files(spec),
+        optional_files=team_files(spec) if component == "publish" else (),
         volumes=volumes,
         container={},
-        pod={"restartPolicy": "Never", "terminationGracePeriodSeconds": 5, "imagePullSecrets": pull_secrets},
+        pod={"restartPolicy": "Never", "terminationGracePeriodSeconds": 5, **inherited},
     )
     return {
         "apiVersion": "batch/v1",

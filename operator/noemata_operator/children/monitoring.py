@@ -2,8 +2,8 @@
 
 import re
 
-from noemata_operator.alerts import rule_groups
-from noemata_operator.children.naming import METRICS_PORT, Owner
+from noemata_operator.alerts import RUNBOOK, rule_groups
+from noemata_operator.children.naming import METRICS_PORT, Owner, with_given
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.fields import Json
 
@@ -24,10 +24,10 @@ def pod_monitor(owner: Owner, spec: DeploymentSpec) -> Json:
 
 
 def prometheus_rule(owner: Owner, spec: DeploymentSpec) -> Json:
-    return _resource("PrometheusRule", owner, spec, {"groups": rule_groups(owner.key, spec.monitoring.alert_labels)})
+    groups = rule_groups(owner.key, spec.monitoring.alert_labels, spec.monitoring.runbook_url or RUNBOOK)
+    return _resource("PrometheusRule", owner, spec, {"groups": groups})
 
 
 def _resource(kind: str, owner: Owner, spec: DeploymentSpec, content: Json) -> Json:
-    metadata = owner.metadata("scheduler")
-    metadata["labels"] = spec.monitoring.labels | metadata["labels"]
+    metadata = with_given(owner.metadata("scheduler"), spec.monitoring.labels)
     return {"apiVersion": MONITORING_API, "kind": kind, "metadata": metadata, "spec": content}

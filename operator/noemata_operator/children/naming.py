@@ -1,12 +1,13 @@
 """The names, labels and annotations of children."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from noemata_operator.resources.fields import GROUP, VERSION, Json, digest
 
-Component = Literal["scheduler", "schema", "publish"]
+Component = Literal["scheduler", "schema", "publish", "resolve"]
 
 OPERATOR = "noemata-operator"
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -20,6 +21,8 @@ IMAGE = f"{GROUP}/image"
 SECRETS = f"{GROUP}/secrets"
 # On a pod whose metrics have a port of their own.
 METRICS_PORT = f"{GROUP}/metrics-port"
+# The labels and annotations that came from the spec, so that one which leaves it is removed.
+GIVEN_KEYS = f"{GROUP}/given-keys"
 MODE = f"{GROUP}/mode"
 INPUTS = f"{GROUP}/inputs"
 ATTEMPT = f"{GROUP}/attempt"
@@ -65,6 +68,20 @@ class Key:
         return ",".join(f"{name}={value}" for name, value in self.labels(component).items())
 
 
+def deployment_of(workspace: Mapping[str, Any]) -> Key:
+    reference = workspace["spec"]["deploymentRef"]
+    return Key(reference.get("namespace") or workspace["metadata"]["namespace"], reference["name"])
+
+
+def with_given(metadata: Json, labels: Mapping[str, str], annotations: Mapping[str, str] = {}) -> Json:
+    """The operator's own win."""
+    noted = {GIVEN_KEYS: ",".join(sorted({*labels, *annotations}))} if labels or annotations else {}
+    return metadata | {
+        "labels": {**labels, **metadata["labels"]},
+        "annotations": {**annotations, **metadata["annotations"], **noted},
+    }
+
+
 @dataclass(frozen=True, slots=True)
 class Owner:
     key: Key
@@ -78,6 +95,7 @@ class Owner:
             "name": self.key.name,
             "uid": self.uid,
             "controller": True,
+            "blockOwnerDeletion": True,
         }
         return {
             "name": self.key.child(suffix or component),

@@ -1,7 +1,7 @@
 """What the pods of schedulers and of Jobs have in common."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from noemata_operator.children.config import SECRETS_FOLDER, SecretItem, config_document
 from noemata_operator.children.naming import CONFIG, CONTAINER, IMAGE, OWNER, Component, Key
@@ -38,7 +38,8 @@ def pod_template(
     *,
     args: Sequence[str],
     variables: Mapping[str, SecretItem],
-    files: Iterable[SecretItem],
+    files: Collection[SecretItem],
+    optional_files: Collection[SecretItem] = (),
     volumes: Mapping[str, tuple[str, Json]],
     container: Json,
     pod: Json,
@@ -55,10 +56,7 @@ def pod_template(
         "tmp": ("/tmp", {"emptyDir": {}}),
         **volumes,
     }
-    if sources := [
-        {"secret": {"name": item.name, "items": [{"key": item.key, "path": f"{item.name}/{item.key}"}]}}
-        for item in sorted(files)
-    ]:
+    if sources := [_projection(item, optional=item not in files) for item in sorted({*files, *optional_files})]:
         mounted["secrets"] = (SECRETS_FOLDER, {"projected": {"sources": sources}})
     given = settings.document()
     return {
@@ -76,6 +74,7 @@ def pod_template(
             **{field: given[field] for field in _PASSED_ON if field in given},
             "volumes": [{"name": f"noemata-{name}", **source} for name, (_, source) in mounted.items()]
             + settings.volumes,
+            **({"initContainers": [*map(_sidecar, settings.sidecars)]} if settings.sidecars else {}),
             "containers": [
                 {
                     "name": CONTAINER,
@@ -83,7 +82,7 @@ def pod_template(
                     "imagePullPolicy": spec.image_pull_policy,
                     "args": ["--config", f"{WORKSPACE}/noemata.json", *args],
                     "env": [
-                        {"name": name, "valueFrom": {"secretKeyRef": item._asdict()}}
+                        {"name": name, "valueFrom": {"secretKeyRef": {"name": item.name, "key": item.key}}}
                         for name, item in variables.items()
                     ]
                     + given.get("env", []),
@@ -98,3 +97,12 @@ def pod_template(
             ],
         },
     }
+
+
+def _projection(item: SecretItem, *, optional: bool) -> Json:
+    source = {"name": item.name, "items": [{"key": item.key, "path": item.file}]}
+    return {"secret" if item.kind == "Secret" else "configMap": source | ({"optional": True} if optional else {})}
+
+
+def _sidecar(container: Json) -> Json:
+    return {"securityContext": CONTAINER_SECURITY, **container, "restartPolicy": "Always"}

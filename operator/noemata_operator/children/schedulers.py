@@ -1,7 +1,7 @@
 """The scheduler pods, and what stands around them."""
 
-from noemata_operator.children.config import scheduler_files, secret_variables
-from noemata_operator.children.naming import METRICS_PORT, SECRETS, Key, Owner
+from noemata_operator.children.config import scheduler_files, secret_variables, team_files
+from noemata_operator.children.naming import METRICS_PORT, SECRETS, Key, Owner, with_given
 from noemata_operator.children.pods import WORKSPACE, pod_template
 from noemata_operator.resources.deployment import DeploymentSpec
 from noemata_operator.resources.fields import Json
@@ -17,7 +17,6 @@ def scheduler_deployment(owner: Owner, spec: DeploymentSpec, secrets: str, repli
         {"maxSkew": 1, "topologyKey": topology, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
         for topology in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
     ]
-    claim = {"persistentVolumeClaim": {"claimName": spec.storage.existing_claim or owner.key.child("data")}}
     template = pod_template(
         owner.key,
         "scheduler",
@@ -26,7 +25,8 @@ def scheduler_deployment(owner: Owner, spec: DeploymentSpec, secrets: str, repli
         args=["serve"],
         variables=secret_variables(spec),
         files=scheduler_files(spec),
-        volumes={} if spec.keeper else {"data": (f"{WORKSPACE}/.data", claim)},
+        optional_files=team_files(spec),
+        volumes=data_volume(owner.key, spec),
         container={
             "ports": [{"name": name, "containerPort": port} for name, port in _ports(spec).items()],
             "startupProbe": _probe("/healthz", period=1, failures=180),
@@ -58,6 +58,11 @@ def scheduler_deployment(owner: Owner, spec: DeploymentSpec, secrets: str, repli
     }
 
 
+def data_volume(key: Key, spec: DeploymentSpec) -> dict[str, tuple[str, Json]]:
+    claim = {"persistentVolumeClaim": {"claimName": spec.storage.existing_claim or key.child("data")}}
+    return {} if spec.keeper else {"data": (f"{WORKSPACE}/.data", claim)}
+
+
 def _ports(spec: DeploymentSpec) -> dict[str, int]:
     return {"http": spec.server.port} | ({"metrics": spec.server.metrics_port} if spec.server.metrics_port else {})
 
@@ -75,8 +80,9 @@ def service(owner: Owner, spec: DeploymentSpec) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": owner.metadata("scheduler"),
+        "metadata": with_given(owner.metadata("scheduler"), spec.service.labels, spec.service.annotations),
         "spec": {
+            **{name: value for name, value in spec.service.document().items() if name not in ("labels", "annotations")},
             "selector": owner.key.labels("scheduler"),
             "ports": [{"name": name, "port": port, "targetPort": name} for name, port in _ports(spec).items()],
         },

@@ -18,7 +18,7 @@ from noemata_operator.resources.fields import GROUP, VERSION, Json
 REQUEST_SECONDS = 20
 CONNECTIONS = 32
 API_VERSIONS = {
-    **dict.fromkeys(("ConfigMap", "Event", "PersistentVolumeClaim", "Pod", "Secret", "Service"), "v1"),
+    **dict.fromkeys(("ConfigMap", "Event", "Namespace", "PersistentVolumeClaim", "Pod", "Secret", "Service"), "v1"),
     **dict.fromkeys(("NoemataDeployment", "NoemataWorkspace"), f"{GROUP}/{VERSION}"),
     **dict.fromkeys(("PodMonitor", "PrometheusRule"), MONITORING_API),
     "Deployment": "apps/v1",

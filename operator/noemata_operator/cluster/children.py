@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from kubernetes.utils import parse_quantity
 
-from noemata_operator.children.naming import Owner
+from noemata_operator.children.naming import GIVEN_KEYS, Owner
 from noemata_operator.cluster.api import Api, ApiError
 from noemata_operator.resources.fields import Json, digest
 
@@ -51,11 +51,24 @@ class Children:
         return live is not None
 
     async def start_job(self, wanted: Json) -> None:
-        """A Job of ours that has lost its labels is never listed, and would keep the name for ever."""
+        await self.try_pod(wanted["spec"]["template"])
         live = await self._live(wanted)
+        # A Job of ours that has lost its labels is never listed, and would keep the name for ever.
         if live and not wanted["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items():
             await self._api.delete(live)
         await self._api.create(wanted)
+
+    async def try_pod(self, template: Json) -> None:
+        """A quota, Pod Security, a LimitRange and an absent ServiceAccount refuse only the pod, and not its Job."""
+        key = self._owner.key
+        metadata = template["metadata"] | {"namespace": key.namespace, "name": key.child("trial")}
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+        try:
+            await self._api.create(pod, dry_run=True)
+        except ApiError as error:
+            # A new namespace gets it in a moment.
+            if 'serviceaccount "default" not found' not in str(error):
+                raise
 
     async def ensure_claim(self, wanted: Json) -> None:
         """A claim is mostly immutable, and holds data: it is only ever made, or grown."""
@@ -83,10 +96,15 @@ class Children:
 
 def over(wanted: Json, live: Json) -> Json:
     """The wanted object, with the labels and annotations that others have put on the live one."""
+    ours = {GIVEN_KEYS, *live["metadata"].get("annotations", {}).get(GIVEN_KEYS, "").split(",")}
+    theirs = {
+        part: {name: value for name, value in live["metadata"].get(part, {}).items() if name not in ours}
+        for part in ("labels", "annotations")
+    }
     metadata = wanted["metadata"] | {
         "resourceVersion": live["metadata"]["resourceVersion"],
         "finalizers": live["metadata"].get("finalizers", []),
-        **{part: live["metadata"].get(part, {}) | wanted["metadata"][part] for part in ("labels", "annotations")},
+        **{part: marks | wanted["metadata"][part] for part, marks in theirs.items()},
     }
     merged = wanted | {"metadata": metadata}
     if (

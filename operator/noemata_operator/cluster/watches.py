@@ -1,14 +1,22 @@
-"""kopf's watches. A handler only names the deployment to look at, so kopf writes nothing and adds no finalizer."""
+"""kopf's watches. A handler only names the deployment to look at, so kopf writes nothing and adds no finalizer.
+
+kopf stops all of its watches when one is refused, and cancels every task of its event loop. So each namespace has a
+kopf and a thread of its own.
+"""
 
 import asyncio
+import logging
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import kopf
 
 from noemata.support.errors import NoemataError, describe
-from noemata_operator.children.naming import MANAGED_BY, OPERATOR, OWNER, Key
+from noemata_operator.children.naming import MANAGED_BY, OPERATOR, OWNER, Key, deployment_of
 from noemata_operator.resources.fields import GROUP, VERSION
+
+log = logging.getLogger(__name__)
 
 CHILDREN = (
     ("apps", "v1", "deployments"),
@@ -18,6 +26,7 @@ CHILDREN = (
     ("", "v1", "services"),
 )
 WATCH_SECONDS = 300
+RESTART_SECONDS = 15
 
 
 class Generations:
@@ -34,14 +43,52 @@ class Generations:
 
 
 async def watch(
-    namespaces: Sequence[str], enqueue: Callable[[Key], None], ready: asyncio.Event, stopping: asyncio.Event
+    namespaces: Sequence[str], enqueue: Callable[[Key], None], on_failure: Callable[[str], None], ready: asyncio.Event
 ) -> None:
-    """kopf handles SIGTERM and SIGINT, and then sets `stopping` some seconds before it would return."""
+    """One of several namespaces that cannot be watched is tried again for ever."""
+    loop, starting = asyncio.get_running_loop(), set(namespaces or [""])
+    # It warns that it handles no signals outside the main thread.
+    logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
+
+    def note_start(namespace: str) -> None:
+        starting.discard(namespace)
+        if not starting:
+            ready.set()
+
+    async def keep_watching(namespace: str) -> None:
+        while True:
+            ended: asyncio.Queue[str] = asyncio.Queue()
+
+            def run(ended: asyncio.Queue[str] = ended) -> None:
+                cause = asyncio.run(
+                    _watch(namespace, lambda key: later(enqueue, key), lambda: later(note_start, namespace))
+                )
+                later(ended.put_nowait, cause)
+
+            threading.Thread(target=run, name=f"watch {namespace}", daemon=True).start()
+            cause = await ended.get()
+            if not namespace:
+                raise NoemataError(f"cannot watch the cluster; check the operator's RBAC: {cause}")
+            log.error("watch.failed", extra={"namespace": namespace, "error": cause})
+            on_failure(namespace)
+            note_start(namespace)
+            await asyncio.sleep(RESTART_SECONDS)
+
+    def later(call: Callable[[Any], object], argument: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(call, argument)
+
+    await asyncio.gather(*map(keep_watching, sorted(starting)))
+
+
+async def _watch(namespace: str, enqueue: Callable[[Key], None], on_start: Callable[[], None]) -> str:
+    """Returns why it ended."""
     registry = kopf.OperatorRegistry()
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     # Scanning would need permission to watch every CRD and namespace.
     settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.client_timeout = WATCH_SECONDS + 30
     settings.watching.connect_timeout = 20
@@ -51,9 +98,9 @@ async def watch(
         # The same credentials as our own requests. Its login by service account would need cluster DNS.
         return kopf.login_via_client(**arguments)
 
-    @kopf.on.cleanup(registry=registry)
-    async def stop(**_: Any) -> None:
-        stopping.set()
+    @kopf.on.startup(registry=registry)
+    async def start(**_: Any) -> None:
+        on_start()
 
     generations = Generations()
 
@@ -63,9 +110,9 @@ async def watch(
             enqueue(Key(meta["namespace"], meta["name"]))
 
     @kopf.on.event(GROUP, VERSION, "noemataworkspaces", registry=registry)
-    async def workspace_changed(event: kopf.RawEvent, meta: kopf.Meta, spec: kopf.Spec, **_: Any) -> None:
+    async def workspace_changed(event: kopf.RawEvent, body: kopf.Body, meta: kopf.Meta, **_: Any) -> None:
         if generations.is_news(event["type"], meta):
-            enqueue(Key(meta["namespace"], spec["deploymentRef"]["name"]))
+            enqueue(deployment_of(body))
 
     async def child_changed(meta: kopf.Meta, **_: Any) -> None:
         if owner := meta.annotations.get(OWNER):
@@ -82,9 +129,9 @@ async def watch(
             standalone=True,
             # Without one, kopf asks for the name of a user that the image does not have.
             identity=cast(Any, OPERATOR),
-            clusterwide=not namespaces,
-            namespaces=namespaces,
-            ready_flag=ready,
+            clusterwide=not namespace,
+            namespaces=[namespace] if namespace else [],
         )
     except Exception as error:  # kopf's errors share no public base.
-        raise NoemataError(f"cannot watch the cluster; check the operator's RBAC: {describe(error)}") from None
+        return describe(error)
+    return "it stopped"

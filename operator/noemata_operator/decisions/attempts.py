@@ -24,6 +24,8 @@ class Backoff:
 HARMLESS = Backoff(first=4 * SECOND, cap=MINUTE)
 # Each of these attempts stops the schedulers for a while.
 DISRUPTIVE = Backoff(first=2 * MINUTE, cap=HOUR)
+# For queries that ClickHouse refused, which it may take once it has their table or their grant.
+RECHECK = Backoff(first=15 * SECOND, cap=10 * MINUTE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class JobStep:
     start: Mode | None = None
 
 
-def failed(attempts: A, failure: Obstacle, now: Millis, backoff: Backoff = HARMLESS) -> A:
+def failed(attempts: A, failure: Obstacle | None, now: Millis, backoff: Backoff = HARMLESS) -> A:
     failures = attempts.failures + 1
     retry_at = now + backoff.after(failures)
     return attempts.model_copy(update={"failure": failure, "failures": failures, "retry_at": retry_at})

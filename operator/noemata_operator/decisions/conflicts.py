@@ -11,6 +11,7 @@ from noemata_operator.resources.fields import Json
 from noemata_operator.resources.status import Obstacle, Release
 
 Retention = tuple[int, ...]
+_UNREAD = Access()
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +21,16 @@ class Peer:
     spec: DeploymentSpec
     # Whether it has been let start pods on the ClickHouse that its spec names.
     settled: bool = False
+    # None until the store has been made, and in a store of the first release.
+    store_id: str | None = None
 
     @property
     def retention(self) -> Retention:
         return tuple(getattr(self.spec.file_store, name) for name in RETENTION_FIELDS)
 
     @property
-    def store(self) -> tuple[str, int | None, str]:
-        """A Service has several names, and its shortest means another in each namespace."""
+    def address(self) -> tuple[str, int | None, str]:
+        """For a store with no id. A Service has several names, and its shortest means another in each namespace."""
         url = urlsplit(self.spec.clickhouse.url)
         host = str(url.hostname).removesuffix(".cluster.local").removesuffix(".svc")
         return host if "." in host else f"{host}.{self.key.namespace}", url.port, self.spec.file_store.database
@@ -38,15 +41,22 @@ def retention_of(record: Json | None) -> Retention | None:
 
 
 def _shares_store(me: Peer, peer: Peer, access: Access) -> bool:
-    wrote_it = str(peer.key) == access.written_by and peer.spec.file_store.database == me.spec.file_store.database
-    return peer.key != me.key and (peer.store == me.store or wrote_it)
+    if peer.key == me.key or peer.spec.file_store.database != me.spec.file_store.database:
+        return False
+    if me.store_id and peer.store_id:
+        return me.store_id == peer.store_id
+    return peer.address == me.address or str(peer.key) == access.written_by
+
+
+def shares_workflows(me: Peer, peer: Peer, access: Access = _UNREAD) -> bool:
+    return _shares_store(me, peer, access) and peer.spec.namespace == me.spec.namespace
 
 
 def namespace_conflict(me: Peer, peers: Sequence[Peer], access: Access) -> Obstacle | None:
     """Pods on one store and namespace are one roster, and would run each other's workflows."""
     for peer in () if me.settled else peers:
         comes_first = peer.settled or (peer.created, peer.key) < (me.created, me.key)
-        if _shares_store(me, peer, access) and peer.spec.namespace == me.spec.namespace and comes_first:
+        if shares_workflows(me, peer, access) and comes_first:
             return Obstacle(
                 reason="NamespaceConflict",
                 message=f'NoemataDeployment {peer.key} has this file store and spec.namespace "{me.spec.namespace}", '
@@ -85,11 +95,7 @@ def _retention_obstacle(other: str, retention: Retention) -> Obstacle:
 def publishing_conflict(me: Peer, peers: Sequence[Peer], manager: str | None) -> Obstacle | None:
     """A revision whose manager is gone may be taken over."""
     for peer in peers:
-        same_files = (peer.spec.file_store.database, peer.spec.namespace) == (
-            me.spec.file_store.database,
-            me.spec.namespace,
-        )
-        if peer.key != me.key and str(peer.key) == manager and same_files:
+        if str(peer.key) == manager and shares_workflows(me, peer, Access(written_by=manager)):
             return Obstacle(
                 reason="ManagedElsewhere",
                 message=f"NoemataDeployment {manager} publishes to the same file store and namespace. Point these "

@@ -155,7 +155,14 @@ def _settle_next(state: State, world: World) -> State:
     waiting, active = state.releases.next, state.releases.active
     if waiting is None:
         return state
-    access = world.access(waiting)
+    access, is_retreat = world.access(waiting), waiting == state.releases.fallback
+    is_held_up = world.pods.lost_images - {waiting.spec.image}
+    if is_held_up and not is_retreat and active and world.access(active).finds(active.record):
+        # A pod on a lost node may never go, and the release that it belongs to can run beside it.
+        return state if world.schema_slot.busy else state.with_releases(next=None)
+    if active is None and world.objection and not world.schema_slot.busy:
+        # A store that has just been made may turn out to be another deployment's too.
+        return state.with_releases(next=None)
     if not waiting.vouched:
         still_wanted = state.schema.verdict == "NeedsUpgrade" and schema_inputs(waiting.spec) == state.schema.inputs
         if world.schema_slot.busy or (still_wanted and not world.blocker):
@@ -170,7 +177,8 @@ def _settle_next(state: State, world: World) -> State:
         return state.with_releases(next=None)
     # Even an upgrade whose report was lost has written its record, and then only its own release can run.
     waiting = waiting.model_copy(update={"vouched": True})
-    if world.pods.images - {waiting.spec.image}:
+    # The image that comes back has the same schema, so it need not wait for a lost pod.
+    if world.pods.images - {waiting.spec.image} - (world.pods.lost_images if is_retreat else set()):
         return state.with_releases(next=waiting)
     fallback = state.releases.fallback or active
     if state.releases.fallback_until and active and waiting != fallback and active.spec.image != waiting.spec.image:

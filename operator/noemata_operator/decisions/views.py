@@ -1,5 +1,6 @@
 """Reduces Kubernetes objects to what decisions need."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -47,11 +48,17 @@ def _image(pod: Json) -> str:
 
 
 def _cannot_start(pod: Json) -> Obstacle | None:
-    waiting = _state(pod, "waiting")
+    sidecars = pod.get("status", {}).get("initContainerStatuses", [])
+    states = [(each["image"], each.get("state", {}).get("waiting", {})) for each in sidecars]
+    states.append((_image(pod), _state(pod, "waiting")))
+    return next(filter(None, (_waiting_in_vain(image, waiting) for image, waiting in states)), None)
+
+
+def _waiting_in_vain(image: str, waiting: Json) -> Obstacle | None:
     if waiting.get("reason") in _PULL_FAILURES:
         return Obstacle(
             reason="ImagePullFailed",
-            message=f"The image {_image(pod)} cannot be pulled. Check spec.image and the pods' imagePullSecrets.",
+            message=f"The image {image} cannot be pulled. Check its name and the pods' imagePullSecrets.",
             stalled=True,
         )
     cause = waiting.get("message", "")
@@ -128,6 +135,7 @@ def pods_view(
         images=frozenset(images),
         names=tuple(sorted(pod["metadata"]["name"] for pod in live)),
         overdue=tuple(sorted(pod["metadata"]["name"] for pod in schedulers if _overdue(pod, now))),
+        lost_images=frozenset(_image(pod) for pod in live if _overdue(pod, now - LOST_AFTER)),
         any_ready=any(_container(pod).get("ready") for pod in staying),
         trouble=next(filter(None, map(_pod_trouble, staying)), None) or _deployment_trouble(deployment),
         last_schema_exit=max((end["finishedAt"] for end in ends if end.get("exitCode") in SCHEMA_EXITS), default=""),
@@ -161,7 +169,9 @@ def _deployment_trouble(deployment: Json | None) -> Obstacle | None:
     if deployment is None or not _observed(deployment):
         return None
     if refusal := _condition(deployment, "ReplicaFailure"):
-        return Obstacle(reason="PodsRefused", message=f"Kubernetes refuses the pods: {refusal.get('message')}")
+        # Each attempt names another pod, and the status must not change with it.
+        cause = re.sub(r'^pods "[^"]+" is forbidden: ', "", refusal.get("message", ""))
+        return Obstacle(reason="PodsRefused", message=f"Kubernetes refuses the pods: {cause}", stalled=True)
     if _condition(deployment, "Progressing", "False"):
         return Obstacle(
             reason="RolloutStuck",

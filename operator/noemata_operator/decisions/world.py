@@ -36,6 +36,7 @@ class Access:
     record: Json | None = None
     written_by: str | None = None
     head: Head | None = None
+    store_id: str | None = None
 
     def finds(self, record: Json | None) -> bool:
         return self.obstacle is None and self.record is not None and self.record == record
@@ -77,6 +78,8 @@ class Pods:
     names: tuple[str, ...] = ()
     # Schedulers that should have been gone by now, as on a lost node.
     overdue: tuple[str, ...] = ()
+    # The images of the schedulers and publishers that should have been gone long ago.
+    lost_images: frozenset[str] = frozenset()
     any_ready: bool = False
     trouble: Obstacle | None = None
     last_schema_exit: str = ""

@@ -39,7 +39,13 @@ def workspace_crd() -> Json:
         "Frames and workflows for a NoemataDeployment. All of a deployment's workspaces make one revision.",
         WorkspaceSpec,
         WorkspaceStatus,
-        columns=[_column("Deployment", ".spec.deploymentRef.name"), _column("Revision", ".status.revision")],
+        columns=[
+            _column("Deployment", ".spec.deploymentRef.name"),
+            _column("Revision", ".status.revision"),
+            _column("Workflows", ".status.workflows", "integer"),
+            _column("Failing", ".status.failing", "integer"),
+            _column("Team", ".status.team", priority=1),
+        ],
         extra={"subresources": {"status": {}}, "selectableFields": [{"jsonPath": ".spec.deploymentRef.name"}]},
     )
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from noemata.config.delivery import LABEL_PATTERN
 from noemata.config.metrics import MetricsConfig
 from noemata.config.model import ClickHouseConfig, FileStoreConfig, KeeperConfig, WorkflowsConfig
 from noemata.config.model import Limits as LimitsConfig
@@ -11,19 +12,20 @@ from noemata.config.server import ServerConfig
 from noemata_operator.resources.derived import derived_from
 from noemata_operator.resources.destinations import Delivery, Telemetry
 from noemata_operator.resources.fields import (
-    CaRef,
+    ONE_AUTHORITY,
     Count,
     LoginRef,
     Model,
-    NameRef,
     ObjectName,
     PlainName,
     Quantity,
     SecretKeyRef,
+    TlsRefs,
     Url,
     rules,
 )
 from noemata_operator.resources.pods import PodSettings
+from noemata_operator.resources.teams import PrometheusRules, Team
 
 RetentionDays = Annotated[Count, Field(le=3650)]
 KeeperHost = Annotated[
@@ -47,15 +49,13 @@ def _stays_as_it_is(optional: str) -> tuple[str, str]:
 
 
 @derived_from(ClickHouseConfig, without=["username", "admin_username"])
-class ClickHouse(Model):
+class ClickHouse(TlsRefs):
     url: Url
     """ClickHouse's HTTP interface. The operator reads the schema record there too."""
     server_secret_ref: LoginRef
     """The ClickHouse user of the schedulers, which needs no DDL grant. Changing the Secret rolls the pods."""
     admin_secret_ref: LoginRef | None = None
     """The ClickHouse user of schema Jobs, which no other pod gets. The default is the schedulers' user."""
-    ca_secret_ref: CaRef | None = None
-    """A private certificate authority to trust."""
 
 
 @derived_from(FileStoreConfig)
@@ -71,10 +71,11 @@ class FileStore(Model):
 
 
 @derived_from(KeeperConfig)
-class Keeper(Model):
+class Keeper(TlsRefs):
     model_config = ConfigDict(
         json_schema_extra=rules(
             ("self.via == 'sql' || (has(self.hosts) && size(self.hosts) > 0)", "give hosts, or set via to sql"),
+            ONE_AUTHORITY,
         )
     )
 
@@ -87,11 +88,7 @@ class Keeper(Model):
     identity_secret_ref: SecretKeyRef | None = None
     """`user:password`, the same as the `identity` in ClickHouse's config."""
     tls: bool = False
-    """Connect with TLS. Giving `caSecretRef` turns it on too."""
-    ca_secret_ref: CaRef | None = None
-    """A private certificate authority to trust."""
-    cert_secret_ref: NameRef | None = None
-    """A Secret with a client certificate, under `tls.crt` and `tls.key`."""
+    """Connect with TLS. Giving a certificate authority turns it on too."""
 
 
 @derived_from(LimitsConfig)
@@ -145,6 +142,21 @@ class Storage(Model):
     """A PersistentVolumeClaim to use, in place of one that the operator makes."""
 
 
+class Service(Model):
+    type: Literal["ClusterIP", "NodePort", "LoadBalancer"] = "ClusterIP"
+    """As in a Service."""
+    labels: dict[str, str] = Field(default={})
+    """More labels. The operator's own win."""
+    annotations: dict[str, str] = Field(default={})
+    """More annotations. The operator's own win."""
+    load_balancer_class: str | None = None
+    """As in a Service."""
+    load_balancer_source_ranges: list[str] = Field(default=[])
+    """As in a Service."""
+    external_traffic_policy: Literal["Cluster", "Local"] | None = None
+    """As in a Service."""
+
+
 class Monitoring(Model):
     pod_monitor: bool = True
     """Make a PodMonitor, if the cluster has that CRD."""
@@ -156,6 +168,8 @@ class Monitoring(Model):
     """Labels on both, for your Prometheus to select them by."""
     alert_labels: dict[str, str] = Field(default={})
     """Labels on every alert of the PrometheusRule, for routing."""
+    runbook_url: Url | None = None
+    """Where you serve `docs/runbook.md`, for the `runbook_url` of those alerts."""
 
 
 class DeploymentSpec(Model):
@@ -193,10 +207,18 @@ class DeploymentSpec(Model):
     """Coordinates the replicas. It cannot be added or removed later."""
     workflows: Workflows = Workflows()
     """Scheduling and delivery."""
+    teams: list[Team] = Field(default=[], max_length=200)
+    """Who may run workflows from other namespaces, each in a folder and as a ClickHouse user of its own."""
+    enforced_namespace_label: str | None = Field(default=None, pattern=LABEL_PATTERN, max_length=63)
+    """A label for every alert, which holds the namespace of its workspace or PrometheusRule."""
+    prometheus_rules: PrometheusRules | None = None
+    """Runs the cluster's PrometheusRule resources."""
     metrics: Metrics = Metrics()
     """The tables of the OpenTelemetry collector's ClickHouse exporter, which PromQL reads."""
     server: Server = Server()
     """The HTTP listener."""
+    service: Service = Service()
+    """The schedulers' Service."""
     telemetry: Telemetry = Telemetry()
     """Logs, run records and spans."""
     storage: Storage = Storage()

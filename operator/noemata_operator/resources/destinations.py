@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from noemata.config import delivery as config
 from noemata_operator.resources.derived import Fields, derived_from, plain_fields, with_fields
-from noemata_operator.resources.fields import CaRef, Duration, Model, Opaque, SecretKeyRef, Url, rules
+from noemata_operator.resources.fields import ONE_AUTHORITY, Duration, Model, Opaque, SecretKeyRef, TlsRefs, Url, rules
 
 # A CRD has no unions, so one model has every type's fields, and rules say which belong together.
 _TYPES = {get_args(each.model_fields["type"].annotation)[0]: each for each in get_args(get_args(config.Destination)[0])}
@@ -49,15 +49,13 @@ def _rules_of_types() -> Iterator[tuple[str, str]]:
 
 
 @derived_from(config.HttpOptions)
-class HttpOptions(Model):
+class HttpOptions(TlsRefs):
     headers: dict[str, str] = Field(default={})
     """Headers for every request. A secret one goes in `headerSecretRefs`."""
     header_secret_refs: dict[str, SecretKeyRef] = Field(default={})
     """Headers whose values are in Secrets, by header name."""
     bearer_token_secret_ref: SecretKeyRef | None = None
     """Sent as `Authorization: Bearer`."""
-    ca_secret_ref: CaRef | None = None
-    """A private certificate authority to trust."""
     timeout: Duration | None = None
     """How long one request may take. The default is 10s."""
 
@@ -67,6 +65,7 @@ class Destination(HttpOptions):
     model_config = ConfigDict(
         json_schema_extra=rules(
             *_rules_of_types(),
+            ONE_AUTHORITY,
             (
                 "self.type != 'webhook' || has(self.url) != has(self.urlSecretRef)",
                 "a destination of type webhook needs either url or urlSecretRef",

@@ -43,6 +43,7 @@ def rules(*pairs: tuple[str, str]) -> Json:
 # Passed on to Kubernetes, which checks it when the pod is made.
 Opaque = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})]
 ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
+NamespaceName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
 SecretKey = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
 PlainName = Annotated[str, Field(pattern=NAME_PATTERN, max_length=63)]
 Count = Annotated[int, Field(ge=1)]
@@ -97,6 +98,30 @@ class CaRef(Model):
     """A Secret in this namespace."""
     key: SecretKey = "ca.crt"
     """The key that holds the certificates, in PEM."""
+
+
+class CaConfigMapRef(Model):
+    name: ObjectName
+    """A ConfigMap in this namespace."""
+    key: SecretKey = "ca.crt"
+    """The key that holds the certificates, in PEM."""
+
+
+ONE_AUTHORITY = (
+    "!has(self.caConfigMapRef) || !has(self.caSecretRef)",
+    "give caSecretRef or caConfigMapRef, and not both",
+)
+
+
+class TlsRefs(Model):
+    model_config = ConfigDict(json_schema_extra=rules(ONE_AUTHORITY))
+
+    ca_secret_ref: CaRef | None = None
+    """A private certificate authority to trust."""
+    ca_config_map_ref: CaConfigMapRef | None = None
+    """The same, from a ConfigMap."""
+    cert_secret_ref: NameRef | None = None
+    """A Secret with a client certificate, under `tls.crt` and `tls.key`."""
 
 
 class LoginRef(Model):

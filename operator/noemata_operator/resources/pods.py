@@ -52,16 +52,18 @@ class PodSettings(Model):
     """The container's resources. The default requests 50m of CPU and 128Mi of memory, with no limit."""
     env: list[EnvVar] = Field(default=[], max_length=100)
     """More environment variables."""
+    sidecars: list[Opaque] = Field(default=[], max_length=10)
+    """More containers. They start before Noemata's and stop after it, so they never keep a Job from ending."""
     volumes: list[Opaque] = Field(default=[])
     """More volumes, as in a pod."""
     volume_mounts: list[Opaque] = Field(default=[])
     """More mounts, as in a container."""
     node_selector: dict[str, str] = Field(default={})
-    """Labels that a node must have."""
+    """Labels that a node must have. Jobs that have none use the schedulers'."""
     affinity: Opaque | None = None
     """Affinity, as in a pod."""
     tolerations: list[Toleration] = Field(default=[])
-    """Taints that the pods tolerate."""
+    """Taints that the pods tolerate. Jobs that have none use the schedulers'."""
     topology_spread_constraints: list[Opaque] = Field(default=[])
     """As in a pod. By default, schedulers prefer different nodes and zones."""
     priority_class_name: ObjectName | None = None

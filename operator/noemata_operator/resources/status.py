@@ -25,6 +25,10 @@ class Condition(Model):
     last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
     """When `status` last changed."""
 
+    @property
+    def claim(self) -> tuple[str, Literal["True", "False", "Unknown"], str, str]:
+        return self.type, self.status, self.reason, self.message
+
 
 class Obstacle(Model):
     """Why something is not ready."""
@@ -99,7 +103,7 @@ class BaseStatus(Model):
     observed_generation: int = -1
     """The generation that this status describes."""
     conditions: Conditions = Field(default=[])
-    """`Ready`, `Reconciling` and `Stalled`, and on a deployment `SchemaReady`."""
+    """`Ready`, `Reconciling` and `Stalled`, on a deployment `SchemaReady`, and on a workspace `Healthy`."""
     revision: str | None = None
     """The current revision in the file store."""
 
@@ -117,6 +121,8 @@ class DeploymentStatus(BaseStatus):
     """How many of them have the latest settings."""
     selector: str | None = None
     """The schedulers' label selector, for the scale subresource."""
+    store_id: str | None = None
+    """The id that the file store at `clickhouse.url` holds, by which deployments that share it are found."""
     schema_state: SchemaState = Field(default=SchemaState(), alias="schema")
     """What is known about the schema that the spec needs."""
     releases: Releases = Releases()
@@ -128,4 +134,9 @@ class DeploymentStatus(BaseStatus):
 
 
 class WorkspaceStatus(BaseStatus):
-    pass
+    team: str | None = None
+    """The team whose folder its files are in."""
+    workflows: int | None = None
+    """How many of its workflows are published."""
+    failing: int | None = None
+    """How many of them are invalid, or failed their last run. The `Healthy` condition says why."""

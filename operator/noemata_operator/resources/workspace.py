@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from noemata_operator.resources.fields import Model, NameRef, Opaque, rules
+from noemata_operator.resources.fields import Model, NamespaceName, ObjectName, Opaque, rules
 
 _PATHS = rules(
     ("self.all(path, !path.startsWith('@frames/'))", "write each path without @frames/ before it"),
@@ -19,8 +19,17 @@ _PATHS = rules(
 )
 
 
+class DeploymentRef(Model):
+    name: ObjectName
+    """Its name."""
+    namespace: NamespaceName | None = None
+    """Its namespace, if that is not this one. One of its teams must then select this namespace."""
+
+
 class WorkspaceSpec(Model):
-    deployment_ref: NameRef
+    deployment_ref: DeploymentRef
     """The NoemataDeployment that runs these files."""
     files: dict[str, Opaque] = Field(max_length=5000, json_schema_extra=_PATHS)
-    """Frames, workflows, templates, Prometheus rule files and access files, by their path under `@frames/`."""
+    """Frames, workflows, templates, rule files and access files, by path under `@frames/` or the team's folder."""
+    skip_query_check: bool = False
+    """Publish without asking ClickHouse to compile the queries, as for tables that do not exist yet."""

@@ -33,12 +33,19 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     samples: list[dict[str, Any]] = []
     # A Prometheus rule raised it, and so it has no label but Prometheus's. It is not in the public form.
     from_rule: bool = False
+    # The platform's labels. In the public form they are among `labels`, where they win.
+    enforced: dict[str, str] = {}
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return self.labels | self.enforced if self.enforced else self.labels
 
     def document(self) -> dict[str, Any]:
         """The public form, as stdout and webhooks carry it."""
         since = None if self.since is None else format_time(self.since)
         document = {**msgspec.structs.asdict(self), "time": format_time(self.time), "since": since}
-        del document["from_rule"]
+        document["labels"] = self.all_labels
+        del document["from_rule"], document["enforced"]
         if not self.samples:
             del document["samples"]
         return document

@@ -17,6 +17,19 @@ _label_name = lru_cache(maxsize=4096)(label_name)
 
 
 def labels_of(event: Event) -> dict[str, str]:
+    labels = _own_labels(event)
+    for name, enforced in event.enforced.items():
+        own, exported = labels.get(name, enforced), name
+        labels[name] = enforced
+        # Dropping the author's value could merge two alerts.
+        if own != enforced:
+            while exported in labels or exported in event.enforced:
+                exported = f"exported_{exported}"
+            labels[exported] = own
+    return labels
+
+
+def _own_labels(event: Event) -> dict[str, str]:
     if event.from_rule:
         return {_label_name(name): text for name, text in (event.group | event.labels).items() if text} | {
             "alertname": event.name

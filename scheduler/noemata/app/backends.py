@@ -24,6 +24,7 @@ from noemata.store.remote import RemoteStore
 from noemata.support import times
 from noemata.support.disk import keep_out_of_git, read_if_present, write_durably
 from noemata.support.errors import UsageError
+from noemata.workspace.teams import Teams
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Backends:
         config = self.config
         selection = config.selection if config.fs == "local" else "non_local"
         draft = None if selection == "non_local" else Draft(config.workspace, _instance_id(config))
-        return Definitions(Revisions(store), selection, draft)
+        return Definitions(Revisions(store), selection, draft, Teams.of(config))
 
     def operations(self) -> Operations:
         config, all_records = self.config, None

@@ -39,6 +39,7 @@ START_RETRY_SECONDS = 2.0
 SCHEMA_CHECK_SECONDS = 10.0
 SCHEMA_PATIENCE_SECONDS = 20.0
 EXPIRY_SECONDS = 3600.0
+SELF_ALERTS_KEY = "self-alerts"
 
 
 async def serve(config: Config, *, schedule: bool) -> None:
@@ -46,11 +47,11 @@ async def serve(config: Config, *, schedule: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with open_backends(config) as backends, AsyncExitStack() as stack:
-        await _Server(backends, stack, stop).run(schedule)
+        await Server(backends, stack, stop).run(schedule)
     log.info("server.stopped")
 
 
-class _Server:
+class Server:
     def __init__(self, backends: Backends, stack: AsyncExitStack, stop: asyncio.Event) -> None:
         self._config = backends.config
         self._backends = backends
@@ -86,7 +87,7 @@ class _Server:
         context = operations.scheduling = await self._context(data, telemetry)
         self._manager = Manager(context, "keeper" if config.keeper else "coordination_files")
         # One that runs only its own workflows must not take over the deployment's alerts.
-        key = f"self-alerts:{context.definitions.listing.instance}" if config.selection == "local" else "self-alerts"
+        key = SELF_ALERTS_KEY + (f":{context.definitions.listing.instance}" if config.selection == "local" else "")
         alerts = SelfAlerts(self._manager, context, key)
         return await first_of(self._serve(), alerts.watch(), alerts.share())
 

@@ -17,9 +17,9 @@ from noemata.queries.runner import QueryRunner
 from noemata.support.errors import UsageError
 from noemata.support.numbers import digits_for
 from noemata.support.times import format_time
-from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ignored_files, read_draft
 from noemata.workspace.problems import error_lines
+from noemata.workspace.teams import Teams, catalog_of
 from noemata.workspace.workflow import Workflow
 
 RefArgument = Annotated[
@@ -32,7 +32,7 @@ ParamOption = Annotated[
 
 def draft_workflow(config: Config, ref: str) -> Workflow:
     with naming_ignored_files(config):
-        return build_catalog(read_draft(config.workspace)).find(ref)
+        return catalog_of(read_draft(config.workspace), Teams.of(config)).find(ref)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from noemata.config.severity import DEFAULT_RANKING, Ranking
 from noemata.support.errors import UsageError
 from noemata.workspace.names import ROOT
 from noemata.workspace.problems import MAX_PRINTED, Problem, more, shortened
+from noemata.workspace.teams import NO_TEAMS, Teams
 
 JunitOption = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Also write JUnit XML here.")]
 StrictOption = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
@@ -36,6 +37,13 @@ def offline_ranking(ctx: typer.Context) -> Ranking:
         return config_of(ctx).workflows.ranking
     except UsageError:
         return DEFAULT_RANKING
+
+
+def offline_teams(ctx: typer.Context) -> Teams:
+    try:
+        return Teams.of(config_of(ctx))
+    except UsageError:
+        return NO_TEAMS
 
 
 def save_report(flag: str, path: Path, content: bytes) -> None:

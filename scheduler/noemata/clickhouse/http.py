@@ -1,9 +1,7 @@
 """ClickHouse's HTTP interface, through clickhouse-connect: one request, and its answer or its error."""
 
-import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,7 +11,8 @@ from clickhouse_connect.driver.external import ExternalData
 
 from noemata import __version__
 from noemata.clickhouse.database import AUTHENTICATION_FAILED, ClickHouseError, ExternalTable, UnreachableError
-from noemata.support.errors import UsageError
+from noemata.config.fields import TlsOptions
+from noemata.support.tls import client_context
 
 CONNECT_SECONDS = 5
 # Callers set real deadlines; this only ends a request whose caller has none.
@@ -49,8 +48,8 @@ class _Client(AsyncClient):
 
 
 class HttpInterface:
-    def __init__(self, url: str, username: str, password: str, ca_file: Path | None) -> None:
-        self._url, self._username, self._password, self._ca_file = url, username, password, ca_file
+    def __init__(self, url: str, username: str, password: str, tls: TlsOptions) -> None:
+        self._url, self._username, self._password, self._tls = url, username, password, tls
         self._clients: dict[tuple[bool, bool], AsyncClient] = {}
 
     async def post(self, request: Request, *, new_connection: bool = False) -> bytes:
@@ -84,11 +83,11 @@ class HttpInterface:
             return client
         parts = urlsplit(self._url)
         host = str(parts.hostname)
-        if self._ca_file:
-            try:
-                ssl.create_default_context(cafile=self._ca_file)
-            except OSError as error:
-                raise UsageError(f"clickhouse.ca_file: cannot load {self._ca_file}: {error}") from None
+        files = self._tls.ca_file, self._tls.cert_file, self._tls.key_file
+        if any(files):
+            # For its errors, which name the field.
+            client_context(*files, at="clickhouse.")
+        ca_cert, client_cert, client_key = (str(file) if file else None for file in files)
         client = self._clients[new_connection, as_form] = _Client(
             interface=parts.scheme,
             host=f"[{host}]" if ":" in host else host,
@@ -96,7 +95,11 @@ class HttpInterface:
             proxy_path=parts.path.rstrip("/"),
             username=self._username,
             password=self._password,
-            ca_cert=str(self._ca_file) if self._ca_file else None,
+            ca_cert=ca_cert,
+            client_cert=client_cert,
+            client_cert_key=client_key,
+            # The certificate never stands in for a password, since the pages log people in through this client.
+            tls_mode="strict",
             client_name=f"noemata/{__version__}",
             headers={"Connection": "close"} if new_connection else None,
             form_encode_query_params=as_form,

@@ -57,8 +57,8 @@ class ServerDatabase:
             raise UsageError("this needs a ClickHouse server; set clickhouse.url")
         self.url = config.url
         self.username = username
-        self._database = database
-        self._http = HttpInterface(config.url, username, password, config.ca_file)
+        self.database = database
+        self._http = HttpInterface(config.url, username, password, config)
         self._profile = Renewed(self._read_profile, RENEW_SECONDS)
         self._tables = Renewed(self._read_tables, RENEW_SECONDS)
         self._everywhere: TTLCache[object, bool] = TTLCache(1000, EVERYWHERE_SECONDS)
@@ -121,7 +121,7 @@ class ServerDatabase:
         return await self._tables.get()
 
     def _in_database(self, request: Request) -> dict[str, str]:
-        return {**request.parameters, **({"database": self._database} if self._database else {})}
+        return {**request.parameters, **({"database": self.database} if self.database else {})}
 
     async def _send(self, request: Callable[[Profile], Request], settings: Settings) -> bytes:
         profile = await self.profile()
@@ -161,7 +161,7 @@ class ServerDatabase:
     async def _guarded(self, sql: str, settings: Settings) -> str:
         # A table that is newer than the list cannot have fallen that far behind yet.
         known = await self._tables.get(max_age=int(settings[MAX_LAG]))
-        read = known.read_by(sql, self._database or "")
+        read = known.read_by(sql, self.database or "")
         if any(table.engine == "Distributed" for table in read):
             profile = await self.profile()
             for name in (MAX_LAG, *replica_lag.REFUSE_STALE_SHARDS):

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, SecretSource, Section, Words, duration_field
+from noemata.config.fields import Count, HttpUrl, PlainName, SecretSource, Section, TlsOptions, Words, duration_field
 from noemata.support.times import Duration
 
 LABEL_PATTERN = r"^[a-zA-Z_][a-zA-Z0-9_]*$"
@@ -14,18 +14,35 @@ LABEL_PATTERN = r"^[a-zA-Z_][a-zA-Z0-9_]*$"
 RESERVED_LABELS = ("alertname", "severity", "workflow")
 
 
+def usable_label(name: str) -> str:
+    if not re.fullmatch(LABEL_PATTERN, name):
+        raise ValueError(f"{name!r} is not a label's name; use letters, digits and _, with no digit first")
+    if name in RESERVED_LABELS:
+        raise ValueError(f'every alert has its own "{name}"; use another name')
+    return name
+
+
+def _usable_labels(labels: dict[str, str]) -> dict[str, str]:
+    for name, value in labels.items():
+        usable_label(name)
+        if not value:
+            raise ValueError(f'"{name}" is empty, and Alertmanager drops an empty label')
+    return labels
+
+
+AlertLabels = Annotated[dict[str, Words], AfterValidator(_usable_labels)]
+
+
 class BaseDestination(Section):
     name: PlainName | None = None
     """Its `destination` label in metrics. The default is its type, numbered from the second of a type."""
 
 
-class HttpOptions(Section):
+class HttpOptions(TlsOptions):
     headers: dict[str, str | SecretSource] = Field(default_factory=dict)
     """Headers for every request."""
     bearer_token: SecretSource | None = None
     """Sent as `Authorization: Bearer`."""
-    ca_file: LocalPath | None = None
-    """A private certificate authority to trust, in PEM."""
     timeout: Duration = duration_field("10s")
     """How long one request may take."""
 
@@ -122,20 +139,8 @@ class QueueConfig(Section):
 
 class DeliveryConfig(QueueConfig):
     destinations: list[Destination] = Field(default=[StdoutDestination(type="stdout")], min_length=1)
-    external_labels: dict[str, Words] = Field(default_factory=dict)
+    external_labels: AlertLabels = Field(default_factory=dict)
     """Labels for every alert, which tell this deployment's from another's. A workflow's own label wins."""
-
-    @field_validator("external_labels")
-    @classmethod
-    def _labels_are_usable(cls, labels: dict[str, str]) -> dict[str, str]:
-        for name, value in labels.items():
-            if not re.fullmatch(LABEL_PATTERN, name):
-                raise ValueError(f"{name!r} is not a label's name; use letters, digits and _, with no digit first")
-            if name in RESERVED_LABELS:
-                raise ValueError(f'every alert has its own "{name}"; use another name')
-            if not value:
-                raise ValueError(f'"{name}" is empty, and Alertmanager drops an empty label')
-        return labels
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

@@ -68,6 +68,21 @@ AS_TEXT = BeforeValidator(_spelt_out, json_schema_input_type=str | float | bool)
 Words = Annotated[str, AS_TEXT]
 
 
+class TlsOptions(Section):
+    ca_file: LocalPath | None = None
+    """A private certificate authority to trust, in PEM."""
+    cert_file: LocalPath | None = None
+    """A client certificate, in PEM."""
+    key_file: LocalPath | None = None
+    """The client certificate's key, in PEM, unless `cert_file` holds it too."""
+
+    @model_validator(mode="after")
+    def _key_has_a_certificate(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file is set, so cert_file must be too")
+        return self
+
+
 class SecretSource(Section):
     """Where a secret is, for places in lists, which the environment cannot override."""
 
@@ -91,3 +106,7 @@ class SecretSource(Section):
             cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
             raise UsageError(f"cannot read the secret in {self.file}: {cause}") from None
         return text.strip()
+
+
+def revealed(value: str | SecretSource) -> str:
+    return value if isinstance(value, str) else value.read()

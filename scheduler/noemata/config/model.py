@@ -7,10 +7,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ByteSize, Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
 from noemata.config.delivery import DeliveryConfig, TelemetryConfig
-from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, Section, duration_field
+from noemata.config.fields import Count, HttpUrl, LocalPath, PlainName, Section, TlsOptions, duration_field
 from noemata.config.metrics import MetricsConfig
 from noemata.config.server import ServerConfig
 from noemata.config.severity import KNOWN, Ranking, Severities, Severity
+from noemata.config.teams import TeamList
 from noemata.support.errors import UsageError
 from noemata.support.times import Duration
 
@@ -32,7 +33,7 @@ def _no_query(url: str) -> str:
     return url
 
 
-class ClickHouseConfig(Section):
+class ClickHouseConfig(TlsOptions):
     url: Annotated[HttpUrl, AfterValidator(_no_query)] | None = None
     """ClickHouse's HTTP interface. Without it, queries go to embedded ClickHouse under `.data/`."""
     database: str = Field(default="default", min_length=1)
@@ -43,8 +44,6 @@ class ClickHouseConfig(Section):
     admin_username: str | None = None
     """The identity of schema commands. The default is the server's."""
     admin_password: SecretStr = SecretStr("")
-    ca_file: LocalPath | None = None
-    """A private certificate authority to trust, in PEM."""
 
     @model_validator(mode="after")
     def _admin_password_has_a_user(self) -> Self:
@@ -148,6 +147,8 @@ class Config(Section):
     """Needed to run more than one scheduler process."""
     server: ServerConfig = ServerConfig()
     workflows: WorkflowsConfig = WorkflowsConfig()
+    teams: TeamList = Field(default=[])
+    """Folders whose SQL runs as a ClickHouse user of their own, under their own labels and limits."""
     telemetry: TelemetryConfig = TelemetryConfig()
 
     _workspace: Path = PrivateAttr(default=Path())

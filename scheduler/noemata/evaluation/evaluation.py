@@ -107,6 +107,8 @@ class Circumstances:
     external_labels: Mapping[str, str] = field(default_factory=dict)
     # Those of all workflows.
     refs: Container[str] = ()
+    # The NoemataDeployment that published the workflow, as NAMESPACE/NAME.
+    deployment: str | None = None
 
 
 UNDISTURBED = Circumstances()
@@ -133,7 +135,8 @@ class Evaluation:
         """Runs steps until one yields or all are done. `state_id` names the state that is committed now."""
         self.usage = Usage()
         workflow = self._workflow
-        caller = Caller(workflow.ref, workflow.limits, asyncio.get_running_loop().time() + timeout, self.usage)
+        deadline = asyncio.get_running_loop().time() + timeout
+        caller = Caller(workflow.ref, workflow.limits, deadline, self.usage, workflow.team)
         if self._run is None:
             size = len(self._stored or b"")
             state = await _without_stalling(size > MANY_BYTES, lambda: decode_state(self._stored))
@@ -202,6 +205,7 @@ class _Run:
         self._builder = EventBuilder(workflow, plan.params, given, circumstances.external_labels, end, self._renderer)
         self._builder.state_id = state_id if state.origin is None else state.origin
         self._builder.refs_in_use = circumstances.refs
+        self._builder.deployment = circumstances.deployment
         self._rows: dict[str, Rows] = {}
         # The steps whose memory has only read on.
         self._read_on: set[str] = set()

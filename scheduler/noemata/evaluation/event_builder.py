@@ -13,7 +13,7 @@ from noemata.detectors import text
 from noemata.detectors.alerting_rule import AlertingRule
 from noemata.detectors.base import Reading
 from noemata.detectors.samples import Sample
-from noemata.evaluation.naming import Naming
+from noemata.evaluation.naming import DEPLOYMENT_LABELS, Naming
 from noemata.evaluation.rendering import Renderer
 from noemata.evaluation.rule_events import REFRESH_INTERVAL, RuleEvents
 from noemata.evaluation.state import StepState
@@ -64,6 +64,8 @@ class EventBuilder:
         self.key_type = ""
         # The deployment's refs. An alert from before a rename gives up its old one when another workflow takes it.
         self.refs_in_use: Container[str] = ()
+        # As NAMESPACE/NAME.
+        self.deployment: str | None = None
         self.events: list[Event] = []
 
     def reconcile(
@@ -211,7 +213,11 @@ class EventBuilder:
         labels = naming.fixed | kept | self._renderer.labels(step, edited, context | former, kept)
         # Gaining or losing a `step` label is no reason to page again.
         labels |= {name: label for name, label in alert.labels.items() if _is_step_label(step, name, label)}
-        wanted = msgspec.structs.replace(alert, workflow=ref, name=name, severity=severity, labels=labels)
+        labels = {name: alert.labels[name] for name in DEPLOYMENT_LABELS if name in alert.labels} | labels
+        enforced = dict(self._workflow.enforced_labels)
+        wanted = msgspec.structs.replace(
+            alert, workflow=ref, name=name, severity=severity, labels=labels, enforced=enforced
+        )
         if identity_of(wanted) == identity_of(alert):
             return None
         self.events += self.resolutions([alert], "removed")
@@ -258,7 +264,8 @@ class EventBuilder:
         replaces: Event | None = None,
     ) -> Event:
         workflow, spec, renderer = self._workflow, step.spec, self._renderer
-        labels = dict(naming.fixed)
+        origin = dict(zip(DEPLOYMENT_LABELS, self.deployment.split("/"), strict=False)) if self.deployment else {}
+        labels = origin | naming.fixed
         if replaces:
             labels |= {name: label for name, label in replaces.labels.items() if name in spec.labels}
         labels |= renderer.labels(step, spec.labels, context, labels if replaces else ())
@@ -281,6 +288,7 @@ class EventBuilder:
             labels=labels,
             attributes=renderer.attributes(step, spec, context),
             samples=list(samples),
+            enforced=dict(workflow.enforced_labels),
         )
         self.events.append(event)
         return event

@@ -11,6 +11,8 @@ from noemata.workspace.workflow import Workflow
 
 # Beside its group, what a template sees that stays the same while an alert fires.
 _STEADY_NAMES = frozenset({"group", "params", "severity", "title", "workflow"})
+# These tell two NoemataDeployments' alerts apart. An alert keeps them, or their absence, for as long as it is open.
+DEPLOYMENT_LABELS = ("noemata_namespace", "noemata_deployment")
 
 
 class Naming:
@@ -25,7 +27,7 @@ class Naming:
     ) -> None:
         # Without the params, runs for two services would be one alert.
         own = {name: value for name, value in given.items() if name not in group}
-        taken = {label_name(name) for name in (*group, *own, *spec.labels)}
+        taken = {label_name(name) for name in (*group, *own, *spec.labels, *workflow.enforced_labels)}
         # The labels that need no template.
         self.fixed = {name: value for name, value in sorted(external.items()) if name not in taken} | own
         steady = _STEADY_NAMES.union(group)
@@ -35,4 +37,6 @@ class Naming:
         used = {name for source in self.steady.values() for name in text.names_in(source)}
         inputs = params if "params" in used else None, workflow.title if "title" in used else None
         # Stored with the step's open alerts. While it stays the same, their labels need no second look.
-        self.stamp = fingerprint(workflow.name, self.fixed, self.steady, repr(inputs)), fingerprint(self.varying)
+        enforced = [workflow.enforced_labels] if workflow.enforced_labels else []
+        steady_parts = workflow.name, self.fixed, self.steady, repr(inputs), *enforced
+        self.stamp = fingerprint(*steady_parts), fingerprint(self.varying)

@@ -25,7 +25,7 @@ def latest_first(events: Iterable[Event], measures: Measures, ranking: Ranking) 
 def searched_text(event: Event) -> str:
     """Its severity, summary, group and labels, in no case."""
     words = f"{event.severity}\n{event.summary or ''}".casefold()
-    return "\n".join([words, searched_pairs(event.group), searched_pairs(event.labels)])
+    return "\n".join([words, searched_pairs(event.group), searched_pairs(event.all_labels)])
 
 
 def searched_pairs(pairs: Mapping[str, object]) -> str:

@@ -48,10 +48,10 @@ class RuleEvents:
         ]
         for key in sorted(key for key, reading in judged.items() if reading.verdict == "firing"):
             group, own = _KEY.decode(key)
-            external = self._external_labels.items()
-            labels = {name: text for name, text in sorted(external) if name not in group} | own
+            external, enforced = self._external_labels.items(), self._workflow.enforced_labels
+            labels = {name: text for name, text in sorted(external) if name not in group and name not in enforced} | own
             old = before.get(key)
-            if old and (old.labels, old.name) == (labels, self._workflow.name):
+            if old and (old.labels, old.enforced, old.name) == (labels, enforced, self._workflow.name):
                 alerts[key] = self._worded(old, judged[key]) if refresh else old
                 continue
             if old:
@@ -82,6 +82,7 @@ class RuleEvents:
             labels=labels,
             attributes=replaces.attributes if replaces else {},
             from_rule=True,
+            enforced=dict(workflow.enforced_labels),
         )
 
     def _worded(self, alert: Event, reading: Reading) -> Event:

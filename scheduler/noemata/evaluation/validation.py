@@ -23,7 +23,7 @@ from noemata.sql.render import compile_sql
 from noemata.sql.snippets import expression
 from noemata.support.errors import NoemataError
 from noemata.support.times import SECOND, Millis, format_duration
-from noemata.workspace.catalog import Catalog, build_catalog
+from noemata.workspace.catalog import Catalog
 from noemata.workspace.draft import ignored_files, read_draft, read_shared
 from noemata.workspace.frames import Frame
 from noemata.workspace.names import ROOT
@@ -31,6 +31,7 @@ from noemata.workspace.plan import DetectorStep
 from noemata.workspace.problems import Problem
 from noemata.workspace.reading import located
 from noemata.workspace.resource import read_resources
+from noemata.workspace.teams import NO_TEAMS, Teams, catalog_of
 from noemata.workspace.workflow import Workflow
 
 
@@ -50,8 +51,8 @@ class Report:
         self.problems, self.warnings = list(errors), [each for each in others if each not in errors]
 
 
-def validate_files(files: Mapping[str, bytes], ranking: Ranking = DEFAULT_RANKING) -> Report:
-    catalog = build_catalog(files)
+def validate_files(files: Mapping[str, bytes], ranking: Ranking = DEFAULT_RANKING, teams: Teams = NO_TEAMS) -> Report:
+    catalog = catalog_of(files, teams)
     report = Report(catalog, list(catalog.problems), list(catalog.rules.warnings), files)
     names = [
         (workflow.problem(unknown.field, unknown.message), unknown.renders)
@@ -63,17 +64,17 @@ def validate_files(files: Mapping[str, bytes], ranking: Ranking = DEFAULT_RANKIN
     return report
 
 
-def validate_draft(root: Path, ranking: Ranking = DEFAULT_RANKING) -> Report:
-    report = validate_files(read_draft(root), ranking)
+def validate_draft(root: Path, ranking: Ranking = DEFAULT_RANKING, teams: Teams = NO_TEAMS) -> Report:
+    report = validate_files(read_draft(root), ranking, teams)
     report.warnings[:0] = ignored_files(root)
     if not (root / ROOT).is_dir():
         report.warnings.append(Problem(ROOT, "", f"there is no such folder in {root.absolute()}, and so no workflow"))
     return report
 
 
-def validate_shared(root: Path, ranking: Ranking = DEFAULT_RANKING) -> Report:
+def validate_shared(root: Path, ranking: Ranking = DEFAULT_RANKING, teams: Teams = NO_TEAMS) -> Report:
     """For publishing. A fault in a template costs its alert only some text, so here it is a warning."""
-    report = validate_files(read_shared(root), ranking)
+    report = validate_files(read_shared(root), ranking, teams)
     refusals = dict.fromkeys(report.catalog.problems)
     warnings = [*ignored_files(root), *(each for each in report.problems if each not in refusals), *report.warnings]
     return replace(report, problems=list(refusals), warnings=warnings)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from noemata.explaining.past import RECORDING
+from noemata.publishing.formats import teams_in
 from noemata.publishing.revisions import Revisions
 from noemata.scheduling.definitions import Listing
 from noemata.state.refs import split_scope
@@ -12,7 +13,7 @@ from noemata.support import times
 from noemata.support.errors import NoemataError
 from noemata.support.times import Millis
 from noemata.telemetry.history import Run
-from noemata.workspace.catalog import build_catalog
+from noemata.workspace.teams import Teams, catalog_of
 from noemata.workspace.workflow import Workflow
 
 # Half of them come after the time that is asked about, and a run may have many slices.
@@ -46,17 +47,20 @@ class PastDefinitions:
     async def of(self, ref: str, revision: str | None, listing: Listing) -> Workflow:
         workflow = listing.workflows.get(ref)
         if revision is not None and not (workflow and listing.revision_of(workflow) == revision):
-            workflow = await self._read(ref, revision)
+            workflow = await self._read(ref, revision, listing.teams)
         if workflow is None:
             where = f"revision {revision}" if revision else "what is deployed now"
             raise NoemataError(f"cannot re-evaluate {ref}: it is missing or invalid in {where}")
         return workflow
 
-    async def _read(self, ref: str, revision: str) -> Workflow | None:
+    async def _read(self, ref: str, revision: str, teams: Teams) -> Workflow | None:
         async with self._turn:
             if (ref, revision) not in self._kept:
-                files = await self._revisions.files(await self._revisions.get(revision))
-                found = (await asyncio.to_thread(build_catalog, files)).workflows.get(split_scope(ref)[0])
+                past = await self._revisions.get(revision)
+                files = await self._revisions.files(past)
+                found = (await asyncio.to_thread(catalog_of, files, teams_in(past.notes, teams))).workflows.get(
+                    split_scope(ref)[0]
+                )
                 if len(self._kept) >= KEPT_DEFINITIONS:
                     del self._kept[next(iter(self._kept))]
                 self._kept[ref, revision] = found and replace(found, ref=ref)

@@ -56,9 +56,9 @@ async def check_servers(config: Config, database: Database) -> list[Finding]:
     return []
 
 
-async def check_lag(config: Config, data: ServerDatabase, workflows: Iterable[Workflow]) -> list[Finding]:
-    known, user = await data.tables(), readable(config.clickhouse.username)
-    read = known.reached_from("\n".join(set(_sql_of(workflows))), config.clickhouse.database)
+async def check_lag(data: ServerDatabase, workflows: Iterable[Workflow]) -> list[Finding]:
+    known, user = await data.tables(), readable(data.username)
+    read = known.reached_from("\n".join(set(_sql_of(workflows))), data.database or "")
     findings = []
     if hidden := await _hidden_behind(data, [table for table in read if table.engine.endswith("View")]):
         message = f"{user} cannot see {', '.join(hidden)} behind a view, so lag there would go unnoticed"

@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from noemata.app.backends import Backends, open_backends
-from noemata.clickhouse.connect import data_database
+from noemata.clickhouse.connect import TeamDatabases, TeamLoginError, data_database
 from noemata.clickhouse.database import Database, UnreachableError
 from noemata.clickhouse.server import ServerDatabase
 from noemata.config import Config
@@ -24,8 +26,9 @@ from noemata.schema.tables import coordination_table, needed_tables
 from noemata.schema.upgrade import check_schema
 from noemata.support import times
 from noemata.support.errors import NoemataError, SchemaOutdatedError, UsageError
-from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import read_draft
+from noemata.workspace.teams import Teams, catalog_of
+from noemata.workspace.workflow import Workflow
 
 PATIENCE_SECONDS = 20
 # A third of the default `schedule.delay`.
@@ -205,13 +208,20 @@ class _Doctor:
         if not self._connected:
             return [_skipped("data", "ClickHouse")]
         try:
-            draft = build_catalog({} if self._listing.workflows else read_draft(self._config.workspace))
+            files = {} if self._listing.workflows else read_draft(self._config.workspace)
+            draft = catalog_of(files, Teams.of(self._config))
         except NoemataError as error:
             return [fault("data", error, "let this user read it")]
         workflows = [each for each in (self._listing.workflows or draft.workflows).values() if each.enabled]
         findings = await check_sources(self._config, self._runner, workflows, draft.frames)
-        if isinstance(self._data, ServerDatabase):
-            findings += await _or_fault("replicas", check_lag(self._config, self._data, workflows))
+        if isinstance(self._data, TeamDatabases):
+            by_user: defaultdict[ServerDatabase, list[Workflow]] = defaultdict(list, {self._data: []})
+            for workflow in workflows:
+                # A login that cannot be read is a fault of its sources already.
+                with suppress(TeamLoginError):
+                    by_user[self._data.as_owner_of(workflow.ref)].append(workflow)
+            for database, own in by_user.items():
+                findings += await _or_fault("replicas", check_lag(database, own))
         return findings
 
     async def _destinations(self) -> list[Finding]:

@@ -53,18 +53,18 @@ def window_of(view: View) -> View | None:
     return replace(view, filters=filters, scalars=scalars)
 
 
-async def prunes_nothing(runner: QueryRunner, view: View) -> bool:
+async def prunes_nothing(runner: QueryRunner, view: View, reader: str) -> bool:
     """True when two windows use the table's indexes alike, which shows while the table is still small.
 
     A source that shows no index, such as a Memory table or an empty one, gives False.
     """
-    narrow = await _index_uses(runner, view, _LONG_AGO + times.DAY)
-    return bool(narrow) and narrow == await _index_uses(runner, view, times.now() + times.DAY)
+    narrow = await _index_uses(runner, view, reader, _LONG_AGO + times.DAY)
+    return bool(narrow) and narrow == await _index_uses(runner, view, reader, times.now() + times.DAY)
 
 
-async def _index_uses(runner: QueryRunner, view: View, end: times.Millis) -> list[object]:
+async def _index_uses(runner: QueryRunner, view: View, reader: str, end: times.Millis) -> list[object]:
     sql = f"EXPLAIN json = 1, indexes = 1 {step_sql(_ROWS, view, _LONG_AGO, end)}"
     async with runner.slots:
         deadline = asyncio.get_running_loop().time() + runner.config.timeout / times.SECOND
-        plan = await runner.executor.send(sql, "TSVRaw", [Caller("doctor", None, deadline, Usage())], deadline)
+        plan = await runner.executor.send(sql, "TSVRaw", [Caller(reader, None, deadline, Usage())], deadline)
     return list(msgspec.json.decode(plan, type=tuple[dict[str, _Node]])[0]["Plan"].uses())

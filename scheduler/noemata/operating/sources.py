@@ -7,8 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from noemata.clickhouse.database import ACCESS_DENIED, UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHouseError, NotFreshError
+from noemata.clickhouse.connect import TeamLoginError
+from noemata.clickhouse.database import (
+    ACCESS_DENIED,
+    LOGIN_REFUSED,
+    UNKNOWN_DATABASE,
+    UNKNOWN_TABLE,
+    ClickHouseError,
+    NotFreshError,
+)
 from noemata.config import Config
+from noemata.config.fields import revealed
+from noemata.config.teams import TeamConfig, team_of
 from noemata.operating.findings import Finding
 from noemata.operating.pruning import prunes_nothing, window_of
 from noemata.queries.ports import Caller, Rows, Usage
@@ -23,6 +33,7 @@ from noemata.support import times
 from noemata.support.errors import NoemataError
 from noemata.workspace.frames import Frame
 from noemata.workspace.plan import DetectorStep, QueryStep
+from noemata.workspace.teams import Teams
 from noemata.workspace.workflow import Workflow
 
 CHECK = "data"
@@ -31,10 +42,10 @@ MAX_NAMED = 3
 _ANY_ROW = query("SELECT 1 FROM view LIMIT 1")
 
 
-async def select(runner: QueryRunner, sql: str) -> Rows:
-    """With the settings and the limits of a workflow's query."""
+async def select(runner: QueryRunner, sql: str, reader: str = "doctor") -> Rows:
+    """With the settings and the limits of a workflow's query. `reader` is as a `Caller`'s ref."""
     deadline = asyncio.get_running_loop().time() + runner.config.timeout / times.SECOND
-    return await runner.select(sql, Caller("doctor", None, deadline, Usage()))
+    return await runner.select(sql, Caller(reader, None, deadline, Usage()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +54,8 @@ class _Use:
 
     frame: str
     view: View
+    # A ref or a path, which decides as whom it is read.
+    reader: str
     sql: Sequence[Snippet] = ()
 
 
@@ -50,15 +63,17 @@ async def check_sources(
     config: Config, runner: QueryRunner, workflows: Iterable[Workflow], frames: Iterable[Frame]
 ) -> list[Finding]:
     """A table that no workflow reads need not exist, but its frames get the other checks."""
-    uses = list(_uses(workflows))
+    uses, teams = list(_uses(workflows)), Teams.of(config)
     sources: dict[object, _Use] = {}
     for use in uses:
-        sources.setdefault((use.view.source, use.view.timestamp), use)
-    findings = await asyncio.gather(*(_check_source(config, runner, use.frame, use.view) for use in sources.values()))
-    uses += (_Use(frame.path, view) for frame in frames for view in frame.views.values() if not view.source.unbound)
-    by_source: dict[Snippet, list[_Use]] = {}
+        sources.setdefault((use.view.source, use.view.timestamp, teams.folder_of(use.reader)), use)
+    findings = await asyncio.gather(*(_check_source(config, runner, use) for use in sources.values()))
+    uses += (
+        _Use(each.path, view, each.path) for each in frames for view in each.views.values() if not view.source.unbound
+    )
+    by_source: dict[object, list[_Use]] = {}
     for use in uses:
-        by_source.setdefault(use.view.source, []).append(use)
+        by_source.setdefault((use.view.source, teams.folder_of(use.reader)), []).append(use)
     layouts = await asyncio.gather(*(_check_layout(runner, each) for each in by_source.values()))
     return [*findings, *(finding for found in layouts for finding in found)]
 
@@ -72,14 +87,14 @@ def _uses(workflows: Iterable[Workflow]) -> Iterator[_Use]:
                 if isinstance(step, DetectorStep):
                     scan = step.detector.scan
                     sql = [*scan.filters, *scan.groups, *scan.values, *(Snippet(each.text) for each in scan.equalities)]
-                yield _Use(frame.path, step.view, sql)
+                yield _Use(frame.path, step.view, workflow.ref, sql)
 
 
 async def _check_layout(runner: QueryRunner, uses: Sequence[_Use]) -> list[Finding]:
     """Of one source. One that cannot be read has its own finding."""
     findings: list[Finding] = []
     with suppress(NoemataError):
-        columns = await _columns(runner, uses[0].view)
+        columns = await _columns(runner, uses[0].view, uses[0].reader)
         findings += await _json_faults(runner, uses, [name for name, kind, _ in columns if is_json(kind)])
         keyed = [name for name, kind, in_key in columns if in_key and "DateTime" in kind]
         windows: dict[object, tuple[View, dict[str, None]]] = {}
@@ -88,12 +103,12 @@ async def _check_layout(runner: QueryRunner, uses: Sequence[_Use]) -> list[Findi
                 _, frames = windows.setdefault((view.scope, view.filters, *view.scalars.items()), (view, {}))
                 frames[use.frame] = None
         for view, frames in windows.values():
-            if await prunes_nothing(runner, view):
+            if await prunes_nothing(runner, view, uses[0].reader):
                 findings.append(_unpruned(view, list(frames), keyed))
     return findings
 
 
-async def _columns(runner: QueryRunner, view: View) -> Sequence[Sequence[Any]]:
+async def _columns(runner: QueryRunner, view: View, reader: str) -> Sequence[Sequence[Any]]:
     """Each one's name, its type, and whether a key has it. A query's are unknown."""
     if not _is_table(view):
         return []
@@ -102,7 +117,7 @@ async def _columns(runner: QueryRunner, view: View) -> Sequence[Sequence[Any]]:
         "SELECT name, type, is_in_partition_key OR is_in_primary_key FROM system.columns "
         f"WHERE database = {database[0] if database else 'currentDatabase()'} AND table = {table} ORDER BY position"
     )
-    return (await select(runner, sql)).values
+    return (await select(runner, sql, reader)).values
 
 
 async def _json_faults(runner: QueryRunner, uses: Sequence[_Use], columns: Sequence[str]) -> list[Finding]:
@@ -115,7 +130,7 @@ async def _json_faults(runner: QueryRunner, uses: Sequence[_Use], columns: Seque
     bare, findings = View(uses[0].view.source), []
     for lookup, (path, frame) in lookups.items():
         try:
-            await select(runner, compile_sql(bare, expression(lookup), times.now()))
+            await select(runner, compile_sql(bare, expression(lookup), times.now()), uses[0].reader)
         except ClickHouseError:
             message = f"{_name(bare, frame)} holds its attributes as JSON, so {lookup} fails"
             findings.append(Finding(CHECK, "fault", message, f"write {path}, in {frame} or its workflows"))
@@ -143,27 +158,31 @@ def _name(view: View, frame: str) -> str:
     return view.source.text.replace("`", "") if _is_table(view) else f"the query in {frame}"
 
 
-async def _check_source(config: Config, runner: QueryRunner, frame: str, view: View) -> Finding:
-    name = _name(view, frame)
+async def _check_source(config: Config, runner: QueryRunner, use: _Use) -> Finding:
+    frame, view, team = use.frame, use.view, team_of(config.teams, use.reader)
+    name = _name(view, frame) + (f", for the team {team.name}" if team else "")
     now = times.now()
     # Without the frame's filters: that no row was an error today says nothing of the table.
     unfiltered = replace(view, filters=(), auto_scope=True)
     try:
-        rows = await select(runner, step_sql(_ANY_ROW, unfiltered, now - RECENT, now))
+        rows = await select(runner, step_sql(_ANY_ROW, unfiltered, now - RECENT, now), use.reader)
     except NoemataError as error:
-        return Finding(CHECK, "fault", f"{name}: {error}", _source_fix(config, error, frame))
+        return Finding(CHECK, "fault", f"{name}: {error}", _source_fix(config, team, error, frame))
     if rows.values or view.timestamp is None:
         return Finding(CHECK, "ok", f"{name} can be read{', and has recent rows' if view.timestamp else ''}")
     fix = f'see whether its collector runs, and whether "timestamp" is right in {frame}'
     return Finding(CHECK, "warning", f"{name} has no row in the last {times.format_duration(RECENT)}", fix)
 
 
-def _source_fix(config: Config, error: NoemataError, frame: str) -> str:
+def _source_fix(config: Config, team: TeamConfig | None, error: NoemataError, frame: str) -> str:
     code = error.code if isinstance(error, ClickHouseError) else None
+    if team and (isinstance(error, TeamLoginError) or code in LOGIN_REFUSED):
+        return f"correct the username and the password of the team {team.name}"
     if isinstance(error, NotFreshError):
         return "see system.replicas and system.replication_queue on each server"
     if code in (UNKNOWN_TABLE, UNKNOWN_DATABASE):
         return f"create the table, or correct its name in {frame}, or clickhouse.database"
     if code == ACCESS_DENIED and (table := re.search(r"\bON ((?:`[^`]+`|\w+)\.(?:`[^`]+`|\w+))", str(error))):
-        return f"run: GRANT SELECT ON {table[1]} TO {readable(config.clickhouse.username)};"
+        user = revealed(team.username) if team else config.clickhouse.username
+        return f"run: GRANT SELECT ON {table[1]} TO {readable(user)};"
     return f"correct {frame}; `noemata validate --online` names the field"

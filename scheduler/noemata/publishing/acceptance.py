@@ -7,12 +7,14 @@ path that another workspace holds, and breaks nothing of another's that worked.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from noemata.publishing.formats import Source, Verdict
+from noemata.publishing.formats import Source, Verdict, described
+from noemata.publishing.query_check import Refusal
 from noemata.workspace.access import is_access_file
-from noemata.workspace.catalog import Catalog, Problem, build_catalog
+from noemata.workspace.catalog import Catalog, Problem
 from noemata.workspace.names import ACCESS, canonical
 from noemata.workspace.problems import error_lines
 from noemata.workspace.resource import resource_files
+from noemata.workspace.teams import NO_TEAMS, Teams, catalog_of
 
 Files = Mapping[str, bytes]
 MAX_PROBLEMS = 10
@@ -34,11 +36,17 @@ class _Trial:
 
 
 class _Acceptance:
-    def __init__(self, wanted: Mapping[str, Files], last_good: Mapping[str, Files]) -> None:
-        self._wanted = wanted
-        self._last_good = last_good
+    def __init__(
+        self,
+        wanted: Mapping[str, Files],
+        last_good: Mapping[str, Files],
+        teams: Teams,
+        left: Files,
+        earlier: Catalog | None,
+    ) -> None:
+        self._wanted, self._last_good, self._teams, self._left = wanted, last_good, teams, left
         self._trials: dict[frozenset[str], _Trial] = {}
-        self._catalog: Catalog | None = None
+        self._catalog = earlier
 
     def trial(self, taken: Collection[str]) -> _Trial:
         key = frozenset(taken)
@@ -59,8 +67,9 @@ class _Acceptance:
             if (holder := trial.owners.setdefault(canonical(path), name)) == name:
                 trial.files[path] = content
             else:
-                trial.clashes.setdefault(name, []).append(f"{path}: NoemataWorkspace {holder} has this path too")
-        self._catalog = build_catalog(trial.files, self._catalog)
+                trial.clashes.setdefault(name, []).append(f"{path}: {described(holder)} has this path too")
+        trial.files |= {path: content for path, content in self._left.items() if canonical(path) not in trial.owners}
+        self._catalog = catalog_of(trial.files, self._teams, self._catalog)
         for problem in self._catalog.problems:
             trial.problems.setdefault(trial.owners.get(canonical(problem.path), ""), []).append(problem)
         return trial
@@ -77,38 +86,60 @@ class _Acceptance:
             (canonical(old.path), old.field) for problems in self.trial(taken).problems.values() for old in problems
         }
         return [
-            f"this would break NoemataWorkspace {name}: {problem}"
+            f"this would break {described(name)}: {problem}"
             for name, problems in trial.problems.items()
             for problem in problems
-            if (canonical(problem.path), problem.field) not in known
+            if name and (canonical(problem.path), problem.field) not in known
         ]
 
-    def choose(self, changed: Sequence[str]) -> set[str]:
+    def choose(self, changed: Mapping[str, str]) -> set[str]:
+        """`changed` gives each one's folder."""
         # Together first, since a file may be moving between workspaces, or a frame changing along with its users.
-        together = set(changed)
-        while together and self.faults((), together):
-            trial = self.trial(together)
-            blamed = together & (set(trial.clashes) or set(trial.problems))
-            together = together - blamed if blamed else set()
-        taken = together
+        taken = self._together(set(), set(changed))
+        for folder in dict.fromkeys(changed.values()):
+            taken |= self._together(taken, {name for name in changed if changed[name] == folder} - taken)
         while fitting := next((name for name in changed if name not in taken and not self.faults(taken, [name])), None):
             taken = taken | {fitting}
         return taken
 
+    def _together(self, taken: set[str], change: set[str]) -> set[str]:
+        while change and self.faults(taken, change):
+            trial = self.trial(taken | change)
+            blamed = change & (set(trial.clashes) or set(trial.problems))
+            change = change - blamed if blamed else set()
+        return change
 
-def accept(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[dict[str, bytes], dict[str, Verdict]]:
-    """The files of the next revision, and a verdict on each workspace. `sources` are oldest first."""
-    drafts = {source.name: resource_files(source.files) for source in sources}
-    wanted = {name: files for name, (files, misnamed) in drafts.items() if not misnamed}
+
+def accept(
+    sources: Sequence[Source],
+    last_good: Mapping[str, Files],
+    teams: Teams = NO_TEAMS,
+    left: Mapping[str, bytes] = {},
+    refusals: Mapping[str, Refusal] = {},
+    earlier: Catalog | None = None,
+) -> tuple[dict[str, bytes], dict[str, Verdict]]:
+    """The files of the next revision, and a verdict on each workspace.
+
+    `sources` are oldest first. The files in `left` belong to none, and give way to any. `earlier` only saves work.
+    """
     kept = {source.name: last_good.get(source.name, {}) for source in sources}
-    acceptance = _Acceptance(wanted, kept)
-    taken = acceptance.choose([name for name in wanted if wanted[name] != kept[name]])
+    drafts = {
+        source.name: (kept[source.name], []) if source.is_unseen else resource_files(source.files, source.folder)
+        for source in sources
+    }
+    wanted = {name: files for name, (files, misnamed) in drafts.items() if not misnamed and name not in refusals}
+    acceptance = _Acceptance(wanted, kept, teams, left, earlier)
+    changed = (source for source in sources if wanted.get(source.name, kept[source.name]) != kept[source.name])
+    taken = acceptance.choose({source.name: source.folder for source in changed})
     outcome = acceptance.trial(taken)
     verdicts = {}
     for source in sources:
         name = source.name
         accepted = name in taken or wanted.get(name) == kept[name]
-        if accepted:
+        refusal = refusals.get(name)
+        if refusal:
+            problems = sorted(refusal.problems)
+        elif accepted:
             problems = [str(problem) for problem in outcome.problems.get(name, [])]
         else:
             problems = acceptance.faults(taken, [name]) if name in wanted else [str(each) for each in drafts[name][1]]
@@ -118,6 +149,9 @@ def accept(sources: Sequence[Source], last_good: Mapping[str, Files]) -> tuple[d
             accepted=accepted,
             clash=not accepted and name in wanted and bool(acceptance.trial({*taken, name}).clashes),
             problems=error_lines(problems, MAX_PROBLEMS, MAX_PROBLEM_LENGTH),
+            reason=("CheckPending" if refusal.is_pending else "QueryRefused") if refusal else "",
+            folder=source.folder,
+            labels=source.labels,
         )
     # A folder whose first rules were refused would otherwise be open to all, with other workspaces' workflows in it.
     guarded = {path.rpartition("/")[0] for files, _ in drafts.values() for path in files if is_access_file(path)}

@@ -3,22 +3,40 @@
 import gzip
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import msgspec
 
 from noemata.support.errors import NoemataError
+from noemata.workspace.names import canonical
+from noemata.workspace.teams import Teams
 
 FORMAT = 1
+# Of a bundle that an older image would misread, by passing over a folder or labels.
+FORMAT_WITH_TEAMS = 2
+RULE_KIND = "PrometheusRule"
+
+
+def described(name: str) -> str:
+    return name.replace("/", " ", 1) if name.count("/") == 2 else f"NoemataWorkspace {name}"
 
 
 class Source(msgspec.Struct, frozen=True):
-    """One NoemataWorkspace."""
+    """One NoemataWorkspace or PrometheusRule."""
 
+    # NAME in the deployment's namespace, NAMESPACE/NAME in another, or PrometheusRule/NAMESPACE/NAME.
     name: str
     digest: str
-    # By path under `@frames/`.
+    # By path under its folder.
     files: dict[str, Any]
+    # Its team's, as `@frames/FOLDER/`. Empty for the platform's.
+    folder: str = ""
+    # Enforced on the alerts of its files.
+    labels: dict[str, str] = {}
+    skips_query_check: bool = False
+    # The operator may not read its namespace just now, so its files stay as they are.
+    is_unseen: bool = False
 
 
 class Bundle(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,7 +58,7 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
             bundle = msgspec.json.decode(gzip.decompress(packed), type=cls)
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise NoemataError(f"cannot read the operator's bundle of workspaces: {error}") from None
-        if bundle.format != FORMAT:
+        if bundle.format not in (FORMAT, FORMAT_WITH_TEAMS):
             raise NoemataError(f"the operator's bundle has format {bundle.format}, which only a newer image reads")
         return bundle
 
@@ -54,16 +72,33 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     clash: bool = False
     # An accepted workspace has some when another that it relied on is gone.
     problems: list[str] = []
+    # `QueryRefused`, `CheckPending` or `FrameDeleted`, if that is what the problems are about.
+    reason: str = ""
+    folder: str = ""
+    labels: dict[str, str] = {}
+    # Of its workflows in the revision: how many, the ids of those that run by the path in their refs, and invalid refs.
+    workflows: int | None = None
+    scheduled: dict[str, list[str]] = {}
+    invalid: list[str] = []
+
+    @property
+    def may_pass_later(self) -> bool:
+        """With the same files, once ClickHouse answers, or has the table or the grant."""
+        return self.reason in ("QueryRefused", "CheckPending")
 
 
 class Notes(msgspec.Struct, frozen=True, kw_only=True):
-    """The Job's output, which is kept in the revision."""
+    """The Job's output, which is kept in the revision. `noemata publish` notes only `teams`."""
 
     format: int = FORMAT
     inputs: str = ""
     workspaces: dict[str, Verdict] = {}
     # Files that `noemata publish` left. They stay until a workspace is accepted.
     inherited: list[str] = []
+    # The folders of the teams that the files were published for.
+    teams: list[str] = []
+    # Files of deleted workspaces that others still need.
+    leftovers: list[str] = []
 
     @classmethod
     def of(cls, notes: Mapping[str, Any]) -> Self:
@@ -75,3 +110,11 @@ class Notes(msgspec.Struct, frozen=True, kw_only=True):
         if read.format != FORMAT:
             raise NoemataError(f"the current revision's notes have format {read.format}, which is too new")
         return read
+
+
+def teams_in(notes: Mapping[str, Any], configured: Teams) -> Teams:
+    """With what a revision's notes add."""
+    read = Notes.of(notes)
+    labelled = (verdict for verdict in read.workspaces.values() if verdict.labels)
+    labels = {canonical(path): verdict.labels for verdict in labelled for path in verdict.paths}
+    return replace(configured, published=read.teams, labels=labels)

@@ -41,14 +41,14 @@ def kubernetes_name(flag: str, name: str) -> str:
 
 
 def workspace_resource(
-    files: Mapping[str, bytes], name: str, deployment: str, namespace: str | None
+    files: Mapping[str, bytes], name: str, deployment: Mapping[str, str], namespace: str | None
 ) -> dict[str, object]:
     parsed = {path.removeprefix(f"{ROOT}/"): _exact(_content(path, files[path])) for path in sorted(files)}
     resource: dict[str, object] = {
         "apiVersion": "noemata.io/v1alpha1",
         "kind": "NoemataWorkspace",
         "metadata": {"name": name, **({"namespace": namespace} if namespace else {})},
-        "spec": {"deploymentRef": {"name": deployment}, "files": parsed},
+        "spec": {"deploymentRef": dict(deployment), "files": parsed},
     }
     if (size := size_of(resource)) > MAX_BYTES:
         raise NoemataError(

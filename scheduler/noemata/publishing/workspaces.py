@@ -1,30 +1,51 @@
 """Publishes a bundle of workspaces as one revision, with the verdicts in its notes."""
 
-import msgspec
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
-from noemata.publishing.acceptance import accept
-from noemata.publishing.formats import Bundle, Notes
+import msgspec
+from msgspec.structs import replace
+
+from noemata.publishing.acceptance import MAX_PROBLEM_LENGTH, MAX_PROBLEMS, Files, accept
+from noemata.publishing.formats import Bundle, Notes, Source, Verdict
+from noemata.publishing.leftovers import frame_is_gone, still_needed
+from noemata.publishing.query_check import Compile, QueryCheck, Refusal, Snapshot
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.store.files import FileStore, StoreError
+from noemata.workspace.catalog import Catalog
 from noemata.workspace.names import canonical
+from noemata.workspace.problems import error_lines
+from noemata.workspace.teams import NO_TEAMS, Teams, catalog_of
 
 
-async def publish_bundle(store: FileStore, bundle: Bundle) -> Revision:
+async def publish_bundle(
+    store: FileStore, bundle: Bundle, teams: Teams = NO_TEAMS, compile: Compile | None = None
+) -> Revision:
     revisions = Revisions(store)
     current = await revisions.current(fresh=True)
     hashes = current.files if current else {}
     before = Notes.of(current.notes) if current and current.managed_by else Notes(inherited=list(hashes))
     stored = {file.path: content for file, content in (await store.read(current.file_ids if current else [])).items()}
+    # Files never stay behind in a folder that may now be another team's.
+    folders = {source.name: source.folder for source in bundle.workspaces}
+    staying = {name: verdict for name, verdict in before.workspaces.items() if folders.get(name) == verdict.folder}
     last_good = {
-        name: {path: stored[path] for path in verdict.paths if path in stored}
-        for name, verdict in before.workspaces.items()
+        name: {path: stored[path] for path in verdict.paths if path in stored} for name, verdict in staying.items()
     }
-    files, verdicts = accept(bundle.workspaces, last_good)
+    old = _snapshot({path: stored[path] for path in sorted(stored.keys() - before.inherited)}, staying, teams, None)
+    gone = {path for name, verdict in before.workspaces.items() if name not in staying for path in verdict.paths}
+    left = _needed({path: stored[path] for path in (*gone, *before.leftovers) if path in stored}, old)
+
+    new, verdicts = await _accept_what_compiles(bundle.workspaces, last_good, left, old, teams, compile)
+    unowned = {path: content for path, content in left.items() if path in new.files and not new.owner_of(path)}
+    leftovers = _needed(unowned, new)
+    files = {path: content for path, content in new.files.items() if path in leftovers or path not in unowned}
+    verdicts = _with_workflows(verdicts, new, leftovers)
 
     # A first workspace with an error must not take away the alerts that `noemata publish` had put there.
     inherited = [] if any(verdict.accepted for verdict in verdicts.values()) else before.inherited
-    refused = [name for name, verdict in verdicts.items() if not verdict.accepted and name in before.workspaces]
-    for path in [*inherited, *(path for name in refused for path in before.workspaces[name].paths)]:
+    refused = [name for name, verdict in verdicts.items() if not verdict.accepted and name in staying]
+    for path in [*inherited, *(path for name in refused for path in staying[name].paths)]:
         if path not in stored:
             raise StoreError(f"{path} must stay as it was, but is missing from the store; correct its workspace")
     kept = {canonical(path) for path in inherited}
@@ -33,5 +54,71 @@ async def publish_bundle(store: FileStore, bundle: Bundle) -> Revision:
 
     if not bundle.workspaces:
         return await revisions.publish(files, take_over=True)
-    notes = Notes(inputs=bundle.inputs, workspaces=verdicts, inherited=inherited)
+    notes = Notes(
+        inputs=bundle.inputs, workspaces=verdicts, inherited=inherited, teams=teams.folders, leftovers=sorted(leftovers)
+    )
     return await revisions.publish(files, managed_by=bundle.deployment, notes=msgspec.to_builtins(notes))
+
+
+async def _accept_what_compiles(
+    sources: Sequence[Source],
+    last_good: Mapping[str, Files],
+    left: Files,
+    old: Snapshot,
+    teams: Teams,
+    compile: Compile | None,
+) -> tuple[Snapshot, dict[str, Verdict]]:
+    check = compile and QueryCheck(compile, old, {source.name for source in sources if source.skips_query_check})
+    refusals: dict[str, Refusal] = {}
+    tried_again: set[str] = set()
+    while True:
+        files, verdicts = accept(sources, last_good, teams, left, refusals, old.catalog)
+        new = _snapshot(files, verdicts, teams, old.catalog)
+        changed = {
+            name
+            for name, verdict in verdicts.items()
+            if {path: files.get(path) for path in verdict.paths} != last_good.get(name, {})
+        }
+        if not check or not (found := await check.refusals(new, changed)):
+            return new, verdicts
+        refusals |= found
+        # What failed on another's frame may compile now that this frame is refused.
+        for name in refusals.keys() - tried_again:
+            if refusals[name].suspects & found.keys():
+                tried_again.add(name)
+                del refusals[name]
+
+
+def _snapshot(files: Files, verdicts: Mapping[str, Verdict], teams: Teams, earlier: Catalog | None) -> Snapshot:
+    owners = {canonical(path): name for name, verdict in verdicts.items() for path in verdict.paths}
+    return Snapshot(files, catalog_of(files, teams, earlier), owners)
+
+
+def _needed(left: Files, by: Snapshot) -> dict[str, bytes]:
+    workflows = (workflow for workflow in by.catalog.workflows.values() if by.owner_of(workflow.path))
+    return still_needed(left, workflows, by.owners)
+
+
+def _with_workflows(verdicts: Mapping[str, Verdict], new: Snapshot, leftovers: Files) -> dict[str, Verdict]:
+    ids: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    invalid: defaultdict[str, list[str]] = defaultdict(list)
+    counts: Counter[str] = Counter()
+    borrowed: defaultdict[str, set[str]] = defaultdict(set)
+    for ref, workflow in new.catalog.workflows.items():
+        path, _, key = ref.partition("#")
+        counts[new.owner_of(path)] += 1
+        if workflow.enabled and workflow.schedule:
+            ids[new.owner_of(path)][path].append(key)
+        borrowed[new.owner_of(path)] |= leftovers.keys() & workflow.uses
+    for ref in new.catalog.invalid:
+        invalid[new.owner_of(ref.partition("#")[0])].append(ref)
+
+    def completed(name: str, verdict: Verdict) -> Verdict:
+        total = counts[name] + len(invalid[name])
+        verdict = replace(verdict, workflows=total, scheduled=dict(ids[name]), invalid=sorted(invalid[name]))
+        if verdict.problems or not borrowed[name]:
+            return verdict
+        problems = error_lines([*map(frame_is_gone, sorted(borrowed[name]))], MAX_PROBLEMS, MAX_PROBLEM_LENGTH)
+        return replace(verdict, problems=problems, reason="FrameDeleted")
+
+    return {name: completed(name, verdict) for name, verdict in verdicts.items()}

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from noemata.clickhouse import replica_lag
+from noemata.clickhouse.connect import as_owner_of
 from noemata.clickhouse.database import NO_SETTINGS, ClickHouseError, Database, ExternalTable, Settings
 from noemata.clickhouse.reading import select_rows
 from noemata.config.metrics import DEFAULT_METRICS, MetricsConfig
@@ -92,12 +93,12 @@ class Executor:
         extra: Settings = NO_SETTINGS,
         tables: Sequence[ExternalTable] = (),
     ) -> bytes:
-        """All of `callers` have the same limits and freshness, and are charged in equal parts."""
+        """All of `callers` have the same team, limits and freshness, and are charged in equal parts."""
         clock = asyncio.get_running_loop().time
         started = clock()
         if started >= deadline:
             raise OutOfTimeError
-        freshness = callers[0].freshness
+        freshness, database = callers[0].freshness, as_owner_of(self._database, callers[0].ref)
         chosen = {
             **settings.COMMON,
             **settings.limit_settings(self._limits, callers[0].limits),
@@ -109,8 +110,8 @@ class Executor:
         }
         try:
             async with asyncio.timeout_at(deadline):
-                sql = await self._with_database(freshness.guarded(sql), chosen)
-                return await self._query(sql, format, chosen, tables)
+                sql = await self._with_database(database, freshness.guarded(sql), chosen)
+                return await self._query(database, sql, format, chosen, tables)
         except TimeoutError:
             raise OutOfTimeError from None
         except ClickHouseError as error:
@@ -125,22 +126,24 @@ class Executor:
                 caller.usage.queries += 1
                 caller.usage.query_seconds += share
 
-    async def _query(self, sql: str, format: str, chosen: Settings, tables: Sequence[ExternalTable]) -> bytes:
+    async def _query(
+        self, database: Database, sql: str, format: str, chosen: Settings, tables: Sequence[ExternalTable]
+    ) -> bytes:
         allowed = self._allowed
         try:
-            return await self._database.query(sql, format=format, settings={**chosen, **allowed}, tables=tables)
+            return await database.query(sql, format=format, settings={**chosen, **allowed}, tables=tables)
         except ClickHouseError as error:
             if allowed or not any(name in str(error) for name in settings.DYNAMIC_KEYS):
                 raise
         self._allowed = settings.DYNAMIC_KEYS
-        return await self._query(sql, format, chosen, tables)
+        return await self._query(database, sql, format, chosen, tables)
 
-    async def _with_database(self, sql: str, chosen: Settings) -> str:
+    async def _with_database(self, database: Database, sql: str, chosen: Settings) -> str:
         if not (marked := hiding.marked_tables(sql)):
             return sql
         names = ", ".join(map(literal, sorted(marked)))
         found = f"SELECT database, name FROM system.tables WHERE database = currentDatabase() AND name IN ({names})"
-        rows = await select_rows(self._database, found, tuple[str, str], chosen)
+        rows = await select_rows(database, found, tuple[str, str], chosen)
         return hiding.with_database(sql, rows[0][0] if rows else "", {name for _, name in rows})
 
 

@@ -38,11 +38,13 @@ class Usage:
 
 @dataclass(slots=True)
 class Caller:
+    # A ref, or a frame's path. In a team's folder, it makes the query run as that team's user.
     ref: str
     limits: Limits | None
     # On the event loop's clock. It moves later by the time that a query waits.
     deadline: float
     usage: Usage
+    team: str | None = None
     # Of the step that is running.
     freshness: Freshness = field(default_factory=Freshness)
 

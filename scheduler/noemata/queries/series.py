@@ -11,6 +11,7 @@ from noemata.clickhouse.database import UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHo
 from noemata.config.metrics import MetricsConfig
 from noemata.promql.grid import Grid
 from noemata.promql.query import SETTINGS, SeriesScan
+from noemata.promql.tables import Place
 from noemata.promql.tree import NAME
 from noemata.promql.vectors import FAULT
 from noemata.queries.ports import Caller
@@ -48,16 +49,24 @@ async def read_series(
     sender: Sender, scan: SeriesScan, grid: Grid, caller: Caller, limit: int, deadline: float
 ) -> list[Groups]:
     """The series at each of the grid's instants, with their values as the one column. `limit` is on all together."""
-    places, search = scan.search(grid, sender.metrics)
+    sql = scan.sql(grid, sender.metrics, limit, await find_tables(sender, scan, grid, caller, deadline))
     try:
-        numbers = await sender.send(search, "TabSeparated", [caller], deadline, SETTINGS) if places else b""
-        sql = scan.sql(grid, sender.metrics, limit, {places[int(number)] for number in numbers.split()})
         output = await sender.send(sql, "JSONCompactEachRow", [caller], deadline, SETTINGS)
     except ClickHouseError as error:
         raise _explained(error) from None
     if len(output) < _LARGE_OUTPUT_BYTES:
         return _decoded(output, grid.count, limit)
     return await asyncio.to_thread(_decoded, output, grid.count, limit)
+
+
+async def find_tables(sender: Sender, scan: SeriesScan, grid: Grid, caller: Caller, deadline: float) -> set[Place]:
+    """Where its metrics are stored."""
+    places, search = scan.search(grid, sender.metrics)
+    try:
+        numbers = await sender.send(search, "TabSeparated", [caller], deadline, SETTINGS) if places else b""
+    except ClickHouseError as error:
+        raise _explained(error) from None
+    return {places[int(number)] for number in numbers.split()}
 
 
 def _explained(error: ClickHouseError) -> NoemataError:

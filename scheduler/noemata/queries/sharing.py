@@ -79,7 +79,7 @@ class SharedScans:
         member = _Member(read, caller, self._loop.create_future(), self._loop.time())
         # A member with little time would cut the query short for those with much more.
         haste = frexp(max(caller.deadline - member.waiting_since, 0.001))[1]
-        self._gathered[key, caller.limits, caller.freshness.share_key, haste].append(member)
+        self._gathered[key, caller.team, caller.limits, caller.freshness.share_key, haste].append(member)
         self.leave()
         groups = await member.result
         return await self._alone(read, caller, member.allowance) if groups is None else groups

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from noemata.clickhouse.database import NotFreshError
 from noemata.config.model import Selection
+from noemata.publishing.formats import teams_in
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.state.refs import scoped_ref, split_ref, split_scope
 from noemata.store.files import FileVersion
 from noemata.support.batching import Batcher
-from noemata.workspace.catalog import Catalog, build_catalog
+from noemata.workspace.catalog import Catalog
 from noemata.workspace.draft import draft_stamp, read_draft
 from noemata.workspace.names import canonical, is_local, shared_path
+from noemata.workspace.teams import NO_TEAMS, Teams, catalog_of
 from noemata.workspace.workflow import Workflow
 
 log = logging.getLogger(__name__)
@@ -52,6 +54,8 @@ class Listing:
     local: _Part | None = None
     # Of the head that names the revision. It rises with each publish, and with a rollback too.
     version: int = 0
+    # Those of the config.
+    teams: Teams = NO_TEAMS
     workflows: dict[str, Workflow] = field(init=False, default_factory=dict)
     invalid: dict[str, str] = field(init=False, default_factory=dict)
     # The old refs of each renamed workflow, and the new ones of each old ref.
@@ -99,10 +103,12 @@ class Listing:
 
 
 class Definitions:
-    def __init__(self, revisions: Revisions, selection: Selection, draft: Draft | None) -> None:
+    def __init__(
+        self, revisions: Revisions, selection: Selection, draft: Draft | None, teams: Teams = NO_TEAMS
+    ) -> None:
         self._revisions = None if selection == "local" else revisions
         self._draft = None if selection == "non_local" else draft
-        self.listing = Listing(instance=self._draft.instance if self._draft else None)
+        self.listing = Listing(instance=self._draft.instance if self._draft else None, teams=teams)
         self._head: FileVersion | None = None
         self._older_since: float | None = None
         self._fresh_due = 0.0
@@ -136,7 +142,7 @@ class Definitions:
             return
         revision = await revisions.at(head)
         catalog = self._published = await asyncio.to_thread(
-            build_catalog, await revisions.files(revision), self._published
+            catalog_of, await revisions.files(revision), teams_in(revision.notes, self.listing.teams), self._published
         )
         shared = _Part(
             catalog.workflows, catalog.invalid, frozenset(catalog.invalid), catalog.invalid_labels, catalog.renamed_from
@@ -171,7 +177,7 @@ class Definitions:
         stamp = await asyncio.to_thread(draft_stamp, draft.root)
         if self.listing.local is None or stamp != self._stamp:
             catalog = self._drafted = await asyncio.to_thread(
-                lambda: build_catalog(read_draft(draft.root), self._drafted)
+                lambda: catalog_of(read_draft(draft.root), self.listing.teams, self._drafted)
             )
             self._stamp, self.listing = stamp, replace(self.listing, local=self._local_part(catalog, draft.instance))
 
@@ -195,3 +201,14 @@ class Definitions:
             for ref, former in catalog.renamed_from.items()
         }
         return _Part(workflows, invalid, frozenset(catalog.invalid), catalog.invalid_labels, renamed)
+
+
+class NoDefinitions(Definitions):
+    """Every shared workflow counts as removed, whatever is published."""
+
+    def __init__(self, revisions: Revisions) -> None:
+        super().__init__(revisions, "non_local", None)
+        self.listing = Listing(shared=_Part({}, {}, frozenset(), {}, {}))
+
+    async def refresh(self) -> Listing:
+        return self.listing

@@ -77,6 +77,8 @@ class FailingWorkflows:
                 if message != failing.message:
                     # A problem's cause is what follows its own path and field.
                     cause = problem.split(": ", 2)[-1] if problem else _FIGURES.sub("", message)
+                    # Each team hears of its own workflows only.
+                    cause += listing.teams.folder_of(ref)
                     failing.message, failing.cause = message, cause + (workflow.source if workflow and error else "")
                 self._failing[ref] = failing
         return uncommitted

@@ -109,7 +109,7 @@ class Run:
         try:
             record = await self._slice(lease, scans)
             while record.outcome == "yielded":
-                async with Turn(context, self.workflow.source, [self.workflow.ref]) as turn:
+                async with Turn(context, self.workflow.queue_key, [self.workflow.ref]) as turn:
                     if self._superseded():
                         with suppress(NoemataError):
                             await lease.write(lease.record.released())
@@ -162,10 +162,12 @@ class Run:
         last_run = last_run or record.last_success
         gap = occurrence.at - schedule.next_after(last_run) if schedule and last_run else 0
         outages, labels = context.clickhouse.outages, context.config.delivery.external_labels
-        listed = context.definitions.listing.workflows
+        listed, revision = context.definitions.listing.workflows, context.definitions.listing.revision
         # If a rollback has just put its old ref in its place, that is no other workflow.
         refs = listed if self.workflow.ref in listed else ()
-        known = Circumstances(gap if gap > SHORT_GAP else 0, outages, labels, refs)
+        known = Circumstances(
+            gap if gap > SHORT_GAP else 0, outages, labels, refs, revision.managed_by if revision else None
+        )
         return Evaluation(
             self.workflow, time_end=occurrence.time_end, state=state, params=occurrence.params, circumstances=known
         )

@@ -1,5 +1,6 @@
 """The store's own note of what its tables carry."""
 
+import uuid
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -15,6 +16,8 @@ from noemata.support.errors import SchemaRefusedError
 # Raise it with any change to a stored format: tables, records, payloads or revisions.
 SCHEMA_VERSION = 2
 RECORD_PATH = ".shared/schema/file_store.json"
+# Tells stores apart, whatever URLs lead to them.
+ID_PATH = ".shared/schema/store_id"
 
 
 class Writer(BaseModel):
@@ -67,5 +70,13 @@ async def read_record(store: FileStore, *, fresh: bool = False) -> SchemaRecord 
         ) from None
 
 
+async def read_store_id(store: FileStore) -> str | None:
+    """None for a store that only the first release has upgraded."""
+    content = await read_current(store, ID_PATH)
+    return content.decode(errors="replace") if content else None
+
+
 async def write_record(store: FileStore, record: SchemaRecord) -> None:
+    if await read_current(store, ID_PATH, fresh=True) is None:
+        await replace(store, ID_PATH, uuid.uuid4().hex.encode(), times.now())
     await replace(store, RECORD_PATH, record.model_dump_json().encode(), times.now())

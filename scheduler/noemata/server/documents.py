@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+)
 
 from noemata.alerts.events import Kind, Reason
 from noemata.evaluation.measures import Unit
@@ -134,7 +143,7 @@ class Event(Document):
     previous: Any
     reason: Reason | None
     summary: str | None
-    labels: dict[str, str]
+    labels: dict[str, str] = Field(validation_alias=AliasChoices("all_labels", "labels"))
     attributes: dict[str, str]
     samples: list[dict[str, Any]]
     value_text: str | None = None

@@ -3,11 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import get_args
 
 from noemata.alerts.events import Event, Kind
 from noemata.alerts.transitions import ONE_OFF
+from noemata.config import Config
+from noemata.config.fields import revealed
 from noemata.evaluation.measures import Measures
 from noemata.evaluation.ordering import latest_first, searched_text
 from noemata.evaluation.state import describe_state
@@ -23,7 +26,7 @@ from noemata.server.replays import Replay, schedule_in_words, sql_of
 from noemata.server.site import Site, Visitor
 from noemata.state.refs import split_ref, split_scope
 from noemata.support import times
-from noemata.support.errors import NoemataError
+from noemata.support.errors import NoemataError, UsageError
 from noemata.workspace.access import AccessRules, Rights
 from noemata.workspace.names import is_local
 
@@ -156,8 +159,13 @@ class Viewer:
         listing = await self._operations.listing()
         published, drafted = await self._site.published_rules(listing), await self._site.drafted_rules(listing)
 
+        homes = _folders_of(self._user, self._site.config)
+
         @cache
         def in_folder(rules: AccessRules, folder: str) -> Rights:
+            # A replay runs as the workflow's team, and would show this user rows that it has no grant on.
+            if homes and not f"{folder}/".startswith(homes):
+                return Rights(read=False, trigger=False)
             return rules.rights(self._user, folder)
 
         def rights_to(ref: str) -> Rights:
@@ -216,6 +224,15 @@ class Viewer:
             document.value_text = None if event.value is None else measures.of(event).text(event.value)
             document.ranks_as = self._ranking.known(event.severity)
         return shown
+
+
+def _folders_of(user: str | None, config: Config) -> tuple[str, ...]:
+    """Those of the teams whose SQL runs as this user."""
+    folders = []
+    for team in config.teams if user != config.clickhouse.username else ():
+        with suppress(UsageError):
+            folders += [team.prefix] if revealed(team.username) == user else []
+    return tuple(folders)
 
 
 def _title(status: WorkflowStatus) -> str:

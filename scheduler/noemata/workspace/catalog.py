@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 from noemata.detectors.burn_rate import BurnRate
@@ -55,6 +56,8 @@ class Catalog:
     documents: Mapping[str, Document] = field(default_factory=dict, compare=False, repr=False)
     parts: Mapping[str, "Catalog"] = field(default_factory=dict, compare=False, repr=False)
     rules: Rules = field(default_factory=Rules, compare=False, repr=False)
+    # With teams, what each team's folder gave.
+    scopes: Mapping[str, "Catalog"] = field(default_factory=dict, compare=False, repr=False)
 
     def as_written(self, ref: str) -> str:
         """With the path that its file has, for a person to open."""
@@ -89,20 +92,21 @@ def matching_refs(name: str, refs: Iterable[str]) -> list[str]:
 
 
 @counting_copies()
-def build_catalog(files: Mapping[str, bytes], earlier: Catalog | None = None) -> Catalog:
+def build_catalog(files: Mapping[str, bytes], earlier: Catalog | None = None, home: str = "") -> Catalog:
     """Never raises: whatever is wrong with one workflow leaves the others as they are.
 
     `earlier` only saves work: a workflow whose file, frames and templates are unchanged is taken from it.
+    `home` is a team's folder, and the files outside it are then only there to be used.
     """
     documents = read_documents(files, earlier.documents if earlier else None)
-    frames, templates = Frames(documents), Templates(documents)
+    frames, templates = Frames(documents, home), Templates(documents, home)
     valid_frames, problems = frames.resolve_all()
     problems += templates.problems
     problems += access_problems(files)
-    rules = build_rules(files, earlier.rules if earlier else None)
+    rules = build_rules(files, earlier.rules if earlier else None, home=home)
     unchanged = _unchanged(documents, earlier) if earlier and earlier.rules is rules else {}
     parts = {
-        path: unchanged.get(path) or _read_workflows(path, document, frames, templates, rules.recordings)
+        path: unchanged.get(path) or _read_workflows(path, document, frames, templates, rules.recordings, home)
         for path, document in documents.items()
         if path.endswith(WORKFLOWS)
     }
@@ -110,7 +114,7 @@ def build_catalog(files: Mapping[str, bytes], earlier: Catalog | None = None) ->
     problems += (problem for part in givers for problem in part.problems)
     return Catalog(
         {ref: workflow for part in givers for ref, workflow in part.workflows.items()},
-        [located(problem, files) for problem in problems],
+        [located(problem, files) for problem in problems if shared_path(problem.path).startswith(home)],
         {ref: message for part in givers for ref, message in part.invalid.items()},
         valid_frames,
         {ref: labels for part in givers for ref, labels in part.invalid_labels.items()},
@@ -132,7 +136,7 @@ def _unchanged(documents: Mapping[str, Document], earlier: Catalog) -> dict[str,
 
 
 def _read_workflows(
-    path: str, document: Document, frames: Frames, templates: Templates, recordings: Recordings
+    path: str, document: Document, frames: Frames, templates: Templates, recordings: Recordings, home: str
 ) -> Catalog:
     if document.problems:
         return Catalog({}, document.problems, {path: str(InvalidError(document.problems))}, invalid_labels={path: {}})
@@ -151,7 +155,7 @@ def _read_workflows(
             found = document.located(found)
             problems += (replace(problem, ref=ref) for problem in found.problems)
             refused[ref], refused_labels[ref] = str(found), entry.labels()
-        if former := old_refs(entry.expanded, ref):
+        if former := old_refs(entry.expanded, ref, home):
             renamed[ref] = former
     return Catalog(workflows, problems, refused, invalid_labels=refused_labels, renamed_from=renamed)
 
@@ -225,6 +229,7 @@ class _Entry:
         fixed = match.params if match else {}
         params = {name: value for name, value in frame.params.items() if name not in fixed} if frame else {}
         local = self._key in self._document.overrides or any(part and part.local for part in (self._expansion, frame))
+        template = self._expansion.ref.partition("#")[0] if self._expansion else None
         return Workflow(
             ref=f"{canonical(self._document.path)}#{self._key}",
             path=self._path,
@@ -243,6 +248,7 @@ class _Entry:
             params=params,
             plan=plan,
             replan=(lambda given: self._plan(definition, written, match, given)) if params else None,
+            uses=_uses(frame.path, frame.parents, template) if frame else _uses(None, (), template),
         )
 
     def _match(self) -> Match | None:
@@ -281,6 +287,12 @@ class _Entry:
         if self._expansion and field and field not in self._written:
             return replace(problem, message=f"{problem.message} (from the template {self._expansion.ref})")
         return problem
+
+
+@lru_cache(maxsize=4096)
+def _uses(frame: str | None, parents: tuple[str, ...], template: str | None) -> tuple[str, ...]:
+    """A file's workflows mostly use the same, and then hold one tuple between them."""
+    return tuple(filter(None, (frame, *parents, template)))
 
 
 def _scalars_of(step: PlannedStep) -> Mapping[str, Snippet]:

@@ -22,7 +22,7 @@ from noemata.workspace.documents import Document
 from noemata.workspace.frame_model import FrameFile, Layer, Param, Parent, Table
 from noemata.workspace.names import FRAME
 from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
-from noemata.workspace.routes import AmbiguousRouteError, Routes, param_of, rooted, route_of
+from noemata.workspace.routes import AmbiguousRouteError, Routes, meanings, param_of, route_of
 from noemata.workspace.scalar_cycles import cycle_in
 
 MAX_FRAME_DEPTH = 32
@@ -47,6 +47,8 @@ class Frame:
     params: dict[str, Any] = field(default_factory=dict)
     local: bool = False
     depth: int = 1
+    # The paths of the frames that it extends.
+    parents: tuple[str, ...] = ()
     # About scalars that use each other. It makes invalid only the workflows that use one of them.
     cycle: str | None = None
     # Set when a timestamp uses a scalar, which may hide a column.
@@ -62,17 +64,18 @@ class Frame:
 
 
 class Frames:
-    def __init__(self, documents: Mapping[str, Document]) -> None:
+    def __init__(self, documents: Mapping[str, Document], home: str = "") -> None:
+        self._home = home
         self._documents = {document.path: document for name, document in documents.items() if name.endswith(FRAME)}
         self.routes = Routes(self._documents)
         self._models: dict[str, FrameFile] = {}
         self._resolved: dict[tuple[str, bytes], Frame | InvalidError] = {}
 
     def resolve_all(self) -> tuple[list[Frame], list[Problem]]:
-        """Every frame, whether or not a workflow borrows it."""
+        """Every frame in its folder, whether or not a workflow borrows it."""
         frames: list[Frame] = []
         problems: list[Problem] = []
-        for path in self._documents:
+        for path in (path for path in self._documents if path.startswith(self._home)):
             try:
                 frame = self.resolve(path, {})
             except InvalidError as error:
@@ -154,9 +157,11 @@ class Frames:
         self, frame: Frame, table: Table, source: Parent, at: str, given: Mapping[str, Any], children: tuple[str, ...]
     ) -> dict[str | None, View]:
         at, chain = f"{at}.from.frame", (*children, frame.path)
-        name = rooted(source.name, frame.path.rpartition("/")[0])
+        *nearer, name = meanings(source.name, frame.path.rpartition("/")[0], self._home)
         try:
-            match = self.routes.named(name)
+            # A team's frame may extend the platform's of the same name.
+            own = (found for found in map(self.routes.named, nearer) if found and found.path.startswith(self._home))
+            match = next((found for found in own if found.path != frame.path), None) or self.routes.named(name)
         except AmbiguousRouteError as error:
             raise FieldError(at, str(error)) from None
         if match is None:
@@ -176,6 +181,7 @@ class Frames:
             )
         frame.params |= {name: value for name, value in parent.params.items() if name not in fixed or value is None}
         frame.local |= parent.local
+        frame.parents = tuple(dict.fromkeys((*frame.parents, parent.path, *parent.parents)))
         frame.depth = max(frame.depth, parent.depth + 1)
         if not parent.views:
             raise FieldError(at, f'{parent.path} has no "view"')

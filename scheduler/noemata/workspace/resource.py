@@ -20,11 +20,11 @@ PUBLISHED_NAMES = (
 MAX_VALUES = 1_000_000
 
 
-def resource_files(files: Mapping[str, Any]) -> tuple[dict[str, bytes], list[Problem]]:
-    """`spec.files` as a draft, and the paths that cannot be in one."""
+def resource_files(files: Mapping[str, Any], folder: str = "") -> tuple[dict[str, bytes], list[Problem]]:
+    """`spec.files` as a draft, and the paths that cannot be in one. `folder` is its team's."""
     draft, problems = {}, []
     for name, content in files.items():
-        path = f"{ROOT}/{name}"
+        path = (folder or f"{ROOT}/") + name
         if fault := _fault_of(name):
             problems.append(Problem(path, "", fault))
         else:

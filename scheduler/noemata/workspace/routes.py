@@ -43,6 +43,13 @@ def rooted(name: str, folder: str) -> str:
     return "/".join(segments)
 
 
+def meanings(name: str, folder: str, home: str) -> list[str]:
+    """As `rooted`. In a team's folder, `home`, a name from the top is looked for there first."""
+    path = rooted(name, folder)
+    is_from_the_top = bool(home) and f"{folder}/".startswith(home) and not name.startswith(("./", "../"))
+    return [home + path.removeprefix(f"{ROOT}/"), path] if is_from_the_top and not path.startswith(home) else [path]
+
+
 class Routes:
     def __init__(self, frames: Iterable[str]) -> None:
         self._frames = {canonical(path): path for path in frames}

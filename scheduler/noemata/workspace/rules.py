@@ -46,8 +46,9 @@ def build_rules(
     *,
     interval: Millis | None = None,
     stored: Container[str] = (),
+    home: str = "",
 ) -> Rules:
-    """Never raises. `earlier` is given back if no rule file has changed.
+    """Never raises. `earlier` is given back if no rule file has changed. Files outside `home` only lend recordings.
 
     For promtool's tests, `interval` replaces that of every group, and the `stored` names are read even if recorded.
     """
@@ -63,11 +64,12 @@ def build_rules(
             written[path] = [_every(interval, entry) for entry in read_rules(path, own[path])]
         except InvalidError as error:
             written[path] = None
-            _refuse(rules, shared_path(path), error.problems, {})
+            if shared_path(path).startswith(home):
+                _refuse(rules, shared_path(path), error.problems, {})
     rules.recordings = _recordings({path: each for path, each in written.items() if not is_local(path)}, stored)
     with_local = _recordings(written, stored)
     for path, entries in written.items():
-        for entry in entries or ():
+        for entry in entries if entries and shared_path(path).startswith(home) else ():
             _add(rules, path, entry, with_local if is_local(path) else rules.recordings)
     return rules
 
@@ -186,6 +188,7 @@ def _workflow(ref: str, path: str, entry: WrittenRule, detector: AlertingRule) -
         params={},
         plan=Plan((step,), {}, None),
         replan=None,
+        uses=tuple(sorted({rule.path for rule in detector.scan.recorded} - {path})),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -37,6 +37,11 @@ class Schedule(ABC):
     def count(self, after: Millis, until: Millis) -> int:
         """How many occurrences lie in (after, until]. Quick for any gap."""
 
+    @property
+    @abstractmethod
+    def shortest(self) -> Millis:
+        """The least time between two occurrences."""
+
     def due(self, cursor: Millis | None, now: Millis) -> tuple[list[Millis], int]:
         """The occurrences to run, oldest first, and how many older ones are skipped."""
         newest = self.latest(now)
@@ -60,6 +65,10 @@ class Schedule(ABC):
 class Every(Schedule):
     interval: Millis
 
+    @property
+    def shortest(self) -> Millis:
+        return self.interval
+
     def latest(self, at: Millis) -> Millis:
         return at - at % self.interval
 
@@ -77,6 +86,10 @@ class Cron(Schedule):
 
     expression: str
     timezone: str = "UTC"
+
+    @property
+    def shortest(self) -> Millis:
+        return _shortest(self.expression)
 
     def latest(self, at: Millis) -> Millis:
         return _latest(self.expression, self.timezone, at - at % MINUTE)
@@ -121,6 +134,17 @@ def _after(expression: str, timezone: str, at: Millis) -> Iterator[Millis]:
         if (occurrence := from_datetime(moment)) > at:
             at = occurrence
             yield occurrence
+
+
+@lru_cache(maxsize=4096)
+def _shortest(expression: str) -> Millis:
+    """In UTC, so that a change of the clocks does not count."""
+    first = datetime(2000, 1, 1, tzinfo=UTC)
+    times = CronSim(expression, first)
+    of_a_day = sorted(hour * HOUR + minute * MINUTE for hour in times.hours for minute in times.minutes)
+    days = islice(CronSim(" ".join(["0", "0", *expression.split()[2:]]), first), 100)
+    across_days = min((from_datetime(later) - from_datetime(day) for day, later in pairwise(days)), default=DAY)
+    return min([across_days - of_a_day[-1] + of_a_day[0], *(later - at for at, later in pairwise(of_a_day))])
 
 
 @lru_cache(maxsize=4096)

@@ -11,7 +11,7 @@ from noemata.workspace.definition_model import Template
 from noemata.workspace.documents import Document
 from noemata.workspace.names import TEMPLATES, canonical
 from noemata.workspace.problems import InvalidError, Problem, invalid, parse_model
-from noemata.workspace.routes import rooted
+from noemata.workspace.routes import meanings, rooted
 
 PARAM = "@param"
 # What a place in an object or a list counts as. A template's own text is shared by its users, and is not counted.
@@ -31,7 +31,8 @@ class Expansion:
 
 
 class Templates:
-    def __init__(self, documents: Mapping[str, Document]) -> None:
+    def __init__(self, documents: Mapping[str, Document], home: str = "") -> None:
+        self._home = home
         self._documents = {path: document for path, document in documents.items() if path.endswith(TEMPLATES)}
         self._templates: dict[str, Template | InvalidError] = {}
         self._sizes: dict[str, int] = {}
@@ -56,7 +57,7 @@ class Templates:
         if "execute" in written:
             raise invalid(path, key, 'give either "execute" or "use"')
         name, _, template_key = use.partition("#")
-        file = canonical(rooted(name, folder))
+        file = self._file(name, folder)
         ref, document = f"{file}#{template_key}", self._documents.get(file)
         template = InvalidError(document.problems) if document and document.problems else self._templates.get(ref)
         if document is None or template is None:
@@ -93,10 +94,14 @@ class Templates:
         if "execute" in own or not isinstance(own.get("use"), str):
             return own.get("execute"), {}
         name, _, key = own["use"].partition("#")
-        document = self._documents.get(canonical(rooted(name, folder)))
+        document = self._documents.get(self._file(name, folder))
         template = _object(document and document.content.get(key))
         defaults = {name: _object(param).get("default") for name, param in _object(template.get("params")).items()}
         return _object(template.get("workflow")).get("execute"), defaults | _object(own.get("with"))
+
+    def _file(self, name: str, folder: str) -> str:
+        paths = [canonical(path) for path in meanings(name, folder, self._home)]
+        return next((path for path in paths if path in self._documents), paths[-1])
 
 
 def _object(value: Any) -> dict[str, Any]:

@@ -38,11 +38,21 @@ class Workflow:
     params: Mapping[str, Any]
     plan: Plan = field(compare=False, repr=False)
     replan: Callable[[Mapping[str, str]], Plan] | None = field(compare=False, repr=False)
+    team: str | None = None
+    # Those that the platform puts on its alerts, whatever its author wrote.
+    enforced_labels: Mapping[str, str] = field(default_factory=dict)
+    # The files of the frames, the template and the recording rules that it uses.
+    uses: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def source(self) -> str:
         """What it reads first. Raw SQL names no table, so its file stands for one."""
         return next((step.view.source.text for step in self.plan.steps if step.view), self.ref.partition("#")[0])
+
+    @property
+    def queue_key(self) -> str:
+        """With whom it waits for a query's slot. A team gets no more slots by naming more tables."""
+        return f"\0team {self.team}" if self.team else self.source
 
     def problem(self, at: str, message: str) -> Problem:
         """With no field, it is about the whole definition."""

@@ -1,44 +1,18 @@
 """Scenarios that disturb the operator, or need it to themselves."""
 
-import json
-from datetime import UTC, datetime, timedelta
 
-import pytest
 
 from noemata.schema.record import SCHEMA_VERSION
-from noemata_operator.reconciler import RESYNC_SECONDS
+from tests.e2e.at_rest import assert_only_the_lease_is_written
 from tests.e2e.stack import OPERATOR_NAMESPACE
-from tests.e2e.team import container_of, folder_of, uids, variables, workspace_resource
+from tests.e2e.team import container_of, folder_of, variables, workspace_resource
 from tests.e2e.upgrading import Pause, never_two_versions, schema_version, wait_for_running_upgrade
 from tests.harness.images import CURRENT, NEXT, PATCH
-from tests.harness.node import run, tool
-from tests.harness.processes import REPOSITORY
 from tests.harness.statuses import condition
 
 
 def leader(stack):
     return stack.api.get("Lease", OPERATOR_NAMESPACE, "noemata-operator")["spec"]["holderIdentity"]
-
-
-def assert_only_the_lease_is_written(team, names):
-    """For longer than the time between passes, and through a pass of each deployment, by the API server's audit log."""
-    # A revision shows before its Job ends, and noting that end is the last write of a start.
-    team.until(lambda: team.get("NoemataDeployment", "prod")["status"]["publishing"].get("job"), "the Job to end")
-    start, end = datetime.now(UTC), datetime.now(UTC) + timedelta(seconds=RESYNC_SECONDS + 5)
-    offset = team.stack.audit_log.read_bytes().rfind(b"\n") + 1
-
-    def after_a_pass_of_each():
-        with team.stack.audit_log.open("rb") as log:
-            log.seek(offset)
-            lines = [json.loads(line) for line in log if line.endswith(b"\n")]
-        requests = [each for each in lines if datetime.fromisoformat(each["requestReceivedTimestamp"]) > start]
-        # A pass reads the Service as one of its last steps.
-        read = {each["objectRef"].get("name") for each in requests if "/services/" in each["requestURI"]}
-        return datetime.now(UTC) > end and read >= {f"{name}-scheduler" for name in names} and requests
-
-    requests = team.until(after_a_pass_of_each, "a pass of each deployment", interval=3)
-    writes = [request for request in requests if request["verb"] not in ("get", "list", "watch")]
-    assert {request["objectRef"]["resource"] for request in writes} == {"leases"}
 
 
 def test_an_upgrade_outlives_its_operator_at_each_step(team):
@@ -80,34 +54,6 @@ def test_an_upgrade_outlives_its_operator_at_each_step(team):
         assert schema_version(team.wait_for("Ready")) == SCHEMA_VERSION + 1
     assert images == [CURRENT, NEXT]
     team.expect_alert("web-1")
-
-
-@pytest.fixture
-def reinstalled_after(stack):
-    yield
-    stack.install_operator()
-
-
-def test_from_the_chart_it_watches_a_list_and_deleting_it_first_hangs_nothing(reinstalled_after, team):
-    cluster = team.stack.kubectl.within(None)
-    cluster("delete", "clusterrolebinding/noemata-operator")
-    values = [f"--set=image={CURRENT},replicas=1,crds.install=false,watchNamespaces={{{team.namespace}}}"]
-    chart = run(tool("helm"), "template", REPOSITORY / "manifests/helm/noemata", "-n", OPERATOR_NAMESPACE, *values)
-    cluster("apply", "-f", "-", input=chart)
-    cluster("rollout", "status", "-n", OPERATOR_NAMESPACE, "deployment/noemata-operator", "--timeout=4m")
-    team.deploy(workspace_resource("web", folder_of("web")))
-    team.wait_for_workspace("web")
-    assert_only_the_lease_is_written(team, ["prod"])
-    [operator] = team.stack.api.find("Pod", OPERATOR_NAMESPACE)
-    assert container_of(operator)["restartCount"] == 0
-
-    pods = team.serving()
-    cluster("delete", "-f", "-", input=chart)
-    team.expect_alert("web-1")
-    assert uids(team.serving()) == uids(pods)
-    team.kubectl("delete", "noemata", "--all", "--timeout=1m")
-    team.until(lambda: not team.pods(), "the pods to go")
-    assert team.stored_record().schema_version == SCHEMA_VERSION
 
 
 def test_at_rest_with_50_deployments_it_writes_only_its_lease(team):

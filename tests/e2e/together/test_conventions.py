@@ -3,10 +3,13 @@ import re
 
 import yaml
 
+from noemata_operator.children.monitoring import MONITORING_API
 from noemata_operator.children.naming import Key
-from tests.e2e.team import folder_of, uids, workspace_resource
+from tests.e2e.team import folder_of, login, uids, workspace_resource
+from tests.e2e.tenants import Tenant
 from tests.harness.node import run
 from tests.harness.processes import REPOSITORY
+from tests.harness.promql import create_statements
 
 LONGEST_NAME = "9" + ".".join(["a" * 62] * 4) + "a"
 
@@ -92,3 +95,47 @@ def test_monitoring_resources_come_with_their_crds_and_every_query_has_its_metri
 
     team.change(monitoring={"prometheusRule": False})
     team.until(lambda: not team.get("PrometheusRule", "prod-scheduler"), "the PrometheusRule to go")
+
+
+def test_a_teams_prometheus_rule_fires_and_is_reported_on_by_events(team):
+    def rule(name, expr):
+        group = {"name": "g", "interval": "2s", "rules": [{"alert": name, "expr": expr, "labels": {"team": "other"}}]}
+        metadata = {"name": name, "labels": {"runs-on": team.namespace}}
+        return {
+            "apiVersion": MONITORING_API,
+            "kind": "PrometheusRule",
+            "metadata": metadata,
+            "spec": {"groups": [group]},
+        }
+
+    def events():
+        found = tenant.find("Event")
+        return {(each["involvedObject"]["name"], each["type"], each["reason"]) for each in found}
+
+    tenant = Tenant(team, "a")
+    for statement in create_statements():
+        team.clickhouse.sql(statement, tenant.data)
+    team.clickhouse.sql(
+        "INSERT INTO otel_metrics_gauge (ServiceName, MetricName, TimeUnix, Value) "
+        "SELECT 'node', 'load', now() - 120 + number * 60, 9 FROM numbers(20)",
+        tenant.data,
+    )
+    team.kubectl.apply(stand_in_crd("PrometheusRule"))
+    team.kubectl("wait", "--for=condition=Established", "crd/prometheusrules.monitoring.coreos.com")
+    tenant.kubectl.apply(rule("high", "load > 5"), rule("broken", "load >"))
+    team.deploy(
+        login("ch-a", tenant.user),
+        teams=[tenant.declared(namespaces=[tenant.namespace])],
+        enforcedNamespaceLabel="namespace",
+        prometheusRules={"selector": {"matchLabels": {"runs-on": team.namespace}}, "namespaceSelector": {}},
+        workflows={"delivery": {"destinations": [team.stack.alertmanager.destination()]}},
+    )
+    [alert] = team.until(tenant.alerts, "the rule's alert")
+    enforced = {"team": tenant.namespace, "namespace": tenant.namespace}
+    assert alert["labels"] == {"alertname": "high", "job": "node", "exported_team": "other"} | enforced
+    told = {("high", "Normal", "Published"), ("broken", "Warning", "InvalidFiles")}
+    team.until(lambda: told <= events(), "an Event on each rule")
+    assert "status" not in tenant.get("PrometheusRule", "high")
+
+    tenant.kubectl("delete", "prometheusrule", "high", "broken")
+    team.until(lambda: not tenant.alerts(), "the alert to end")

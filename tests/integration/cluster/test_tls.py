@@ -8,6 +8,7 @@ import pytest
 from noemata.clickhouse.database import UnreachableError
 from noemata.clickhouse.http import HttpInterface, Request
 from noemata.clickhouse.server import ServerDatabase
+from noemata.config.fields import TlsOptions
 from noemata.config.model import ClickHouseConfig
 from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, FRAME, Levels, check
@@ -50,6 +51,6 @@ async def test_a_client_closes_after_the_server_has_ended_its_connections(tmp_pa
     certificate, context = authority.issue("clickhouse"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate.cert_file, certificate.key_file)
     async with await asyncio.start_server(hang_up, "127.0.0.1", port := free_port(), ssl=context):
-        interface = HttpInterface(f"https://127.0.0.1:{port}", "server", "", authority.ca_file)
+        interface = HttpInterface(f"https://127.0.0.1:{port}", "server", "", TlsOptions(ca_file=authority.ca_file))
         assert [await interface.post(Request("SELECT 1", {})) for _ in range(2)] == [b"1", b"1"]
         await interface.close()

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from noemata_operator.alerts import ALERTS, rule_groups
+from noemata_operator.alerts import ALERTS, OPERATOR_ALERTS, rule_groups
 from noemata_operator.children.naming import Key
 from tests.harness.node import run
 from tests.harness.processes import REPOSITORY
@@ -188,6 +188,29 @@ def test_the_rule_file_needs_no_labels_from_kubernetes(tmp_path, rule_file):
     run("promtool", "check", "rules", rule_file)
 
 
+PASSES = 'noemata_operator_reconciles_total{namespace="n",outcome="failed"}'
+WATCHES = 'noemata_operator_watch_failures_total{namespace="n",resource_namespace="web"}'
+OPERATOR_TIMELINES = {
+    "NoemataOperatorAbsent": [
+        ("gone", {'noemata_operator_leader{pod="a"}': "1x4 stale"}, {}, {4: False, 14: False, 16: True}),
+        ("only a standby", {'noemata_operator_leader{pod="a"}': "0x20"}, {}, {11: True}),
+    ],
+    "NoemataOperatorFailing": [
+        ("once", {PASSES: "0x4 1x30"}, {}, dict.fromkeys(range(30), False)),
+        ("always", {PASSES: "0+3x30"}, {"namespace": "n"}, {9: False, 12: True}),
+    ],
+    "NoemataOperatorCannotWatch": [
+        ("once", {WATCHES: "0x4 1x40"}, {}, dict.fromkeys(range(40), False)),
+        ("always", {WATCHES: "0+1x30"}, {"namespace": "n", "resource_namespace": "web"}, {14: False, 17: True}),
+    ],
+}
+
+
+@pytest.mark.parametrize("alert", [alert.name for alert in OPERATOR_ALERTS])
+def test_the_operators_timelines(tmp_path, rule_file, alert):
+    promtool_test(tmp_path, rule_file, alert, OPERATOR_TIMELINES[alert], place={})
+
+
 def test_each_alert_has_a_runbook_entry():
     headings = re.findall(r"^### (Noemata\w+)$", (REPOSITORY / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert headings == [alert.name for alert in ALERTS]
+    assert headings == [alert.name for alert in (*ALERTS, *OPERATOR_ALERTS)]

@@ -1,4 +1,4 @@
-"""TLS with a private authority to ClickHouse and to Keeper, and a Keeper identity."""
+"""TLS with a private authority and a client certificate to ClickHouse and to Keeper, and a Keeper identity."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from noemata.config.loading import config_from
 from noemata.coordination import keeper_link
 from noemata.coordination.coordinator import CoordinationError
 from noemata.schema.upgrade import check_schema
+from noemata.support.errors import UsageError
 from tests.harness.clickhouse import ClickHouse
 from tests.harness.levels import FILE, FRAME, Levels, check
 from tests.harness.processes import wait_until
@@ -23,18 +24,17 @@ def secured(tmp_path):
     with (
         ZooKeeper(tmp_path / "zk") as zookeeper,
         ClickHouse(tmp_path / "ch", zookeeper, keeper_identity=IDENTITY) as clickhouse,
-        TlsProxy(tmp_path / "ch-tls", clickhouse, authority) as https,
+        TlsProxy(tmp_path / "ch-tls", clickhouse, authority, require_client_certificate=True) as https,
         TlsProxy(tmp_path / "zk-tls", zookeeper, authority, require_client_certificate=True) as keeper,
     ):
         cert_file, key_file = map(str, authority.issue("scheduler"))
-        trust = {"ca_file": str(authority.ca_file)}
+        trust = {"ca_file": str(authority.ca_file), "cert_file": cert_file, "key_file": key_file}
         yield (
             clickhouse,
             {
                 "fs": "remote",
                 "clickhouse": clickhouse.config("otel") | trust | {"url": https.url},
-                "keeper": trust
-                | {"hosts": [keeper.address], "identity": IDENTITY, "cert_file": cert_file, "key_file": key_file},
+                "keeper": trust | {"hosts": [keeper.address], "identity": IDENTITY},
                 "workflows": {"enabled": True},
                 "telemetry": {"log_level": "debug"},
             },
@@ -61,6 +61,10 @@ async def test_it_works_with_the_right_trust_and_identity_and_only_then(
     stranger = str(Authority(tmp_path / "stranger").ca_file)
     with pytest.raises(UnreachableError, match="certificate"):
         await check_with("clickhouse", ca_file=stranger)
+    with pytest.raises(UnreachableError):
+        await check_with("clickhouse", cert_file=None, key_file=None)
+    with pytest.raises(UsageError, match=r"clickhouse\.cert_file: cannot load"):
+        await check_with("clickhouse", key_file=stranger)
     with pytest.raises(CoordinationError, match=r"keeper\.identity"):
         await check_with("keeper", identity="clickhouse:wrong")
     monkeypatch.setattr(keeper_link, "REPLY_SECONDS", 1.0)

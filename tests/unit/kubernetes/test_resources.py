@@ -16,6 +16,7 @@ from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.config import config_document, read_at_start, scheduler_files
 from noemata_operator.children.naming import CONFIG, Key, Owner
 from noemata_operator.children.newer_keys import newer_keys
+from noemata_operator.cluster.children import over
 from noemata_operator.decisions.world import schema_inputs
 from noemata_operator.generate import generated_files
 from noemata_operator.resources import destinations
@@ -151,6 +152,10 @@ def facts(schema, path=()):
     for key, value in schema.items():
         if key == "x-kubernetes-validations":
             yield from ((*path, key, json.dumps(rule, sort_keys=True)) for rule in value)
+        elif key == "additionalPrinterColumns":
+            yield from (
+                (*path, key, "properties", column["name"], json.dumps(column, sort_keys=True)) for column in value
+            )
         elif key == "versions":
             yield from facts({version["name"]: version for version in value}, path)
         elif isinstance(value, dict) and value:
@@ -273,6 +278,26 @@ def test_pod_settings_reach_their_own_pods():
     assert (job["metadata"]["annotations"]["sidecar"], job["spec"]["serviceAccountName"]) == ("no", "jobs")
     assert job["spec"]["containers"][0]["env"][-1] == {"name": "TZ", "value": "UTC"}
     assert job["spec"]["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def test_jobs_run_where_the_schedulers_may_unless_they_say_otherwise():
+    places = {"nodeSelector": {"pool": "alerts"}, "tolerations": [{"key": "alerts", "operator": "Exists"}]}
+    for own in ({}, {"nodeSelector": {"pool": "jobs"}}):
+        job = jobs.schema_job(OWNER, spec_of(schedulerPods=places, jobPods=own), "check", inputs="", attempt="")
+        assert job["spec"]["template"]["spec"].items() >= (places | own).items()
+
+
+def test_a_client_certificate_asks_for_a_check_of_the_image():
+    clickhouse = spec_of().clickhouse.document() | {"certSecretRef": {"name": "client"}}
+    assert newer_keys(spec_of(clickhouse=clickhouse)) == ["cert_file", "key_file"]
+
+
+def test_an_annotation_that_leaves_the_spec_leaves_the_service_and_another_controllers_stays():
+    live = schedulers.service(OWNER, spec_of(service={"type": "NodePort", "annotations": {"ours": "1"}}))
+    assert live["spec"]["type"] == "NodePort"
+    live["metadata"] |= {"resourceVersion": "1", "annotations": live["metadata"]["annotations"] | {"theirs": "1"}}
+    written = over(schedulers.service(OWNER, spec_of()), live)
+    assert written["metadata"]["annotations"] == {"noemata.io/deployment": "prod", "theirs": "1"}
 
 
 def test_a_large_bundle_is_split_to_fit_config_maps():

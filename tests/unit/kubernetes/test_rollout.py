@@ -255,3 +255,17 @@ def disturb(cluster, chance):
         cluster.reachable = chance.random() < 0.7
     else:
         cluster.secrets += "!"
+
+
+@pytest.mark.parametrize("image", ["v1.1", "v2"])
+def test_the_old_pods_come_back_when_one_is_lost_while_they_stop(cluster, image):
+    cluster.spec = spec_of(image)
+    while cluster.wanted:
+        cluster.tick()
+        cluster.operate()
+    cluster.stop_pods()
+    cluster.lost, cluster.overdue = frozenset({"v1"}), ("lost",)
+    cluster.run(600)
+    assert (cluster.images, cluster.obstacle.reason) == (["v1"], "StoppingSchedulers")
+    cluster.lost, cluster.overdue = frozenset(), ()
+    assert cluster.run()[-1] == f"start {image}"

@@ -58,6 +58,17 @@ def test_who_stalls_over_a_namespace(other, settled, stalls):
     assert bool(namespace_conflict(me, [me, other], stored(7))) == stalls
 
 
+@pytest.mark.parametrize(
+    ("url", "store_id", "stalls"), [("http://10.0.0.1:8123", "same", True), ("http://clickhouse:8123", "other", False)]
+)
+def test_a_store_is_known_by_its_id_and_not_by_its_url(url, store_id, stalls):
+    me, other = (
+        replace(peer("me", 7, created="2"), store_id="same"),
+        replace(peer("older", 7, url=url), store_id=store_id),
+    )
+    assert bool(namespace_conflict(me, [me, other], stored(7))) == stalls
+
+
 def test_retention_that_an_unseen_deployment_changed_is_not_changed_back():
     me = peer("me", 30)
     active = Release(spec=me.spec, secrets="", record=record_for(me.spec))

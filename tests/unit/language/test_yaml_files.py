@@ -204,7 +204,7 @@ def test_a_file_that_is_nearly_named_right_gets_a_warning(tmp_path, name, advice
 
 def test_a_manifest_of_yaml_files_gives_the_same_workflow():
     files = {YAML_FRAME: VIEW, YAML_WORKFLOWS: RULE.replace(b"above: 5", b"above: 0.12345678901234567891")}
-    through, faults = read_resources({"-": as_yaml(workspace_resource(files, "a", "a", None)).encode()})
+    through, faults = read_resources({"-": as_yaml(workspace_resource(files, "a", {"name": "a"}, None)).encode()})
     assert (list(through), faults) == (list(files), [])
     [direct], [deployed] = (build_catalog(each).find("w").plan.steps for each in (files, through))
     assert (deployed.spec, deployed.view) == (direct.spec, direct.view)
@@ -227,7 +227,7 @@ t:
     arguments = b"{high: 18446744073709551615, share: 0.99999333333333333333, burn: 0.10000000000000001}"
     rule = b"w: {use: '@frames/a.templates.yaml#t', with: " + arguments + b"}"
     files = {YAML_FRAME: VIEW, "@frames/a.templates.yaml": templates, YAML_WORKFLOWS: rule}
-    manifest = as_yaml(workspace_resource(files, "a", "a", None))
+    manifest = as_yaml(workspace_resource(files, "a", {"name": "a"}, None))
     assert "'18446744073709551615'" in manifest
     for each in (files, read_resources({"-": manifest.encode()})[0]):
         plan = build_catalog(each).find("w").plan

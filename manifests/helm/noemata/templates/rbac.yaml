@@ -15,6 +15,14 @@ rules:
   - apiGroups: [noemata.io]
     resources: [noematadeployments/status, noemataworkspaces/status]
     verbs: [update]
+  # It sets no finalizer. Some clusters ask for this before a child may hold up a foreground deletion.
+  - apiGroups: [noemata.io]
+    resources: [noematadeployments/finalizers]
+    verbs: [update]
+  # For their labels, which select a team.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, delete]
@@ -27,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
-  # Created only as a dry run, to learn that new pods would be refused before the old ones stop.
+  # Created only as a dry run, to learn why a pod would be refused.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create]
@@ -48,6 +56,9 @@ rules:
   - apiGroups: [monitoring.coreos.com]
     resources: [podmonitors, prometheusrules]
     verbs: [get, create, update, delete]
+  - apiGroups: [monitoring.coreos.com]
+    resources: [prometheusrules]
+    verbs: [list]
 {{- range .Values.watchNamespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -58,6 +69,27 @@ metadata:
   namespace: {{ quote . }}
   {{- end }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: noemata-operator}
+subjects:
+  - {kind: ServiceAccount, name: noemata-operator, namespace: {{ $.Release.Namespace | quote }} }
+{{- end }}
+{{- with .Values.watchNamespaces }}
+---
+# A namespace's RoleBinding goes with it. This tells a deleted namespace from a lost permission.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: noemata-operator-namespaces
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: {{ toJson . }}
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: noemata-operator-namespaces
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: noemata-operator-namespaces}
 subjects:
   - {kind: ServiceAccount, name: noemata-operator, namespace: {{ $.Release.Namespace | quote }} }
 {{- end }}

@@ -36,8 +36,9 @@ from noemata.evaluation.timeline import Timeline
 from noemata.queries.runner import QueryRunner
 from noemata.support import times
 from noemata.support.errors import NoemataError
-from noemata.workspace.catalog import Catalog, build_catalog
+from noemata.workspace.catalog import Catalog
 from noemata.workspace.draft import read_draft
+from noemata.workspace.teams import Teams, catalog_of
 from noemata.workspace.workflow import Workflow
 
 app = typer.Typer(add_completion=False)
@@ -78,7 +79,7 @@ def backtest(
     options = _Options(
         config, time_option("--from", first, now), time_option("--to", last, now), prefetch, html, output
     )
-    catalog = build_catalog(read_draft(config.workspace))
+    catalog = catalog_of(read_draft(config.workspace), Teams.of(config))
     with naming_ignored_files(config):
         is_one = len(names) == 1 and is_one_workflow(catalog, names[0], config.workspace)
         chosen = catalog.find(names[0]) if is_one else select(catalog, names, config.workspace, params)

@@ -16,6 +16,7 @@ from noemata.publishing.revisions import Revision, Revisions
 from noemata.store.files import StoreError, content_hash
 from noemata.support.errors import NoemataError
 from noemata.workspace.problems import MAX_PRINTED, error_lines
+from noemata.workspace.teams import Teams
 
 app = typer.Typer(add_completion=False)
 
@@ -37,7 +38,7 @@ def publish(
 ) -> None:
     """Validate the draft and make it the current revision. Local files are never published."""
     config = config_of(ctx)
-    report = validate_shared(config.workspace, config.workflows.ranking)
+    report = validate_shared(config.workspace, config.workflows.ranking, Teams.of(config))
     files, catalog = report.files, report.catalog
     if strict:
         report.add(report.warnings)
@@ -78,5 +79,6 @@ async def _publish(config: Config, files: Mapping[str, bytes], take_over: bool) 
     async with open_store(config) as store:
         revisions = Revisions(store)
         before = await revisions.head(fresh=True)
-        revision = await revisions.publish(files, take_over=take_over)
+        notes = {"teams": Teams.of(config).folders} if config.teams else {}
+        revision = await revisions.publish(files, notes=notes, take_over=take_over)
         return revision, before is None or before.hash != content_hash(revision.as_head())

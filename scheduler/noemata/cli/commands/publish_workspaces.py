@@ -6,11 +6,14 @@ import typer
 
 from noemata.app.backends import open_store
 from noemata.cli.common import config_of
+from noemata.clickhouse.connect import data_database
 from noemata.config import Config
+from noemata.publishing.compiling import Compiler
 from noemata.publishing.formats import Bundle
 from noemata.publishing.revisions import Revision
 from noemata.publishing.workspaces import publish_bundle
 from noemata.support.errors import NoemataError, UsageError
+from noemata.workspace.teams import Teams
 
 app = typer.Typer(add_completion=False)
 
@@ -36,4 +39,8 @@ def publish_workspaces(
 
 async def _publish(config: Config, bundle: Bundle) -> Revision:
     async with open_store(config) as store:
-        return await publish_bundle(store, bundle)
+        data = data_database(config)
+        try:
+            return await publish_bundle(store, bundle, Teams.of(config), Compiler(data, config).problem_of)
+        finally:
+            await data.close()

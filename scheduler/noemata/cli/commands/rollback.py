@@ -13,9 +13,10 @@ from noemata.cli.listing import one_line
 from noemata.config import Config
 from noemata.operating.lookup import revision_named
 from noemata.operating.revisions import Changes
+from noemata.publishing.formats import teams_in
 from noemata.publishing.revisions import Revision, Revisions
-from noemata.workspace.catalog import build_catalog
 from noemata.workspace.problems import MAX_PRINTED, error_lines
+from noemata.workspace.teams import Teams, catalog_of
 
 app = typer.Typer(add_completion=False)
 
@@ -44,6 +45,7 @@ async def _roll_back(config: Config, name: str) -> tuple[Revision | None, Revisi
         before = await revisions.current(fresh=True)
         after = await revisions.roll_back(revision_named(await revisions.all(), name).id)
         # The release that published it may have accepted what this one does not.
-        for problem in error_lines(build_catalog(await revisions.files(after)).problems, MAX_PRINTED):
+        catalog = catalog_of(await revisions.files(after), teams_in(after.notes, Teams.of(config)))
+        for problem in error_lines(catalog.problems, MAX_PRINTED):
             print_note(f"warning: {problem}")
         return before, after

@@ -23,6 +23,7 @@ from noemata.workspace.catalog import build_catalog
 from noemata.workspace.draft import ignored_files, is_for_promtool, read_draft, read_file, read_tests
 from noemata.workspace.names import ROOT, is_yaml
 from noemata.workspace.problems import MAX_IN_MESSAGE, more
+from noemata.workspace.teams import Teams, catalog_of
 
 app = typer.Typer(add_completion=False)
 
@@ -49,7 +50,7 @@ def command(
         config = offline_config(ctx) if config_path(ctx).exists() else config_from({}, config_path(ctx))
     else:
         config = offline_config(ctx)
-        tests += _of_workspace(config.workspace, texts)
+        tests += _of_workspace(config.workspace, Teams.of(config), texts)
     results = asyncio.run(_run(tests, config, output))
     if github:
         for root, is_named in ((Path(), True), (config.workspace, False)):
@@ -70,8 +71,8 @@ def _promtool_files(names: Iterable[str]) -> dict[str, bytes]:
     return {name: content for name, content in files.items() if is_for_promtool(name, content)}
 
 
-def _of_workspace(root: Path, texts: list[str]) -> list[AnyTest]:
-    tests = list(selected(read_suite(read_tests(root), build_catalog(read_draft(root)), root), texts))
+def _of_workspace(root: Path, teams: Teams, texts: list[str]) -> list[AnyTest]:
+    tests = list(selected(read_suite(read_tests(root), catalog_of(read_draft(root), teams), root), texts))
     if texts and not tests:
         raise UsageError(f"no test matches {', '.join(texts)}")
     for ignored in ignored_files(root):

@@ -28,6 +28,7 @@ from noemata.support.errors import UsageError
 from noemata.workspace.draft import read_tests
 from noemata.workspace.problems import MAX_PRINTED, more, shortened
 from noemata.workspace.reading import MAX_FILE_BYTES
+from noemata.workspace.teams import Teams
 
 app = typer.Typer(add_completion=False)
 
@@ -54,7 +55,7 @@ def validate(
     else:
         config = offline_config(ctx)
         workspace = config.workspace
-        report, annotator = validate_draft(workspace, config.workflows.ranking), Annotator(workspace)
+        report, annotator = validate_draft(workspace, config.workflows.ranking, Teams.of(config)), Annotator(workspace)
         report.problems += suite_problems(read_tests(workspace), report.catalog, workspace)
 
     async def ask_clickhouse() -> None:

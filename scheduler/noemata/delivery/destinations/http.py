@@ -1,4 +1,4 @@
-"""Posts to one HTTP destination, with its headers, secrets and certificate authority."""
+"""Posts to one HTTP destination, with its headers, secrets and certificates."""
 
 import re
 import ssl
@@ -10,10 +10,11 @@ import aiohttp
 
 from noemata import __version__
 from noemata.config.delivery import HttpOptions
-from noemata.config.fields import SecretSource
+from noemata.config.fields import revealed
 from noemata.delivery.send_queue import UnavailableError
 from noemata.support import times
 from noemata.support.errors import UsageError
+from noemata.support.tls import client_context
 
 # Enough for an error message or an OTLP reply.
 MAX_REPLY_BYTES = 64 * 1024
@@ -46,10 +47,8 @@ class HttpClient:
         self._options = options
         self._session: aiohttp.ClientSession | None = None
         self._headers()
-        try:
-            self._tls = ssl.create_default_context(cafile=options.ca_file) if options.ca_file else True
-        except OSError as error:
-            raise UsageError(f"ca_file: cannot load {options.ca_file}: {error}") from None
+        files = options.ca_file, options.cert_file, options.key_file
+        self._tls: ssl.SSLContext | bool = client_context(*files) if any(files) else True
 
     async def request(self, method: str, url: str, body: bytes | None, headers: Mapping[str, str]) -> Reply:
         """Raises UnavailableError when no reply comes. No message holds the URL, which may be a secret."""
@@ -88,10 +87,6 @@ class HttpClient:
             if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
                 raise UsageError(f"the value of the header {name} holds a line break or another control character")
         return headers
-
-
-def revealed(value: str | SecretSource) -> str:
-    return value if isinstance(value, str) else value.read()
 
 
 def _retry_after(text: str) -> float:

@@ -37,5 +37,5 @@ def attributes_of(event: Event) -> dict[str, str]:
         "noemata.workflow.ref": event.workflow,
         **{f"noemata.event.{name}": as_text(value) for name, value in own.items() if value is not None},
         **{f"noemata.group.{name}": as_text(value) for name, value in event.group.items() if value is not None},
-        **{f"noemata.label.{name}": value for name, value in event.labels.items()},
+        **{f"noemata.label.{name}": value for name, value in event.all_labels.items()},
     }

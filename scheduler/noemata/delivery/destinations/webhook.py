@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 from noemata.alerts.events import Event
 from noemata.config.delivery import WebhookDestination
-from noemata.config.fields import HttpUrl
+from noemata.config.fields import HttpUrl, revealed
 from noemata.config.severity import DEFAULT_RANKING, Ranking
-from noemata.delivery.destinations.http import HttpClient, revealed
+from noemata.delivery.destinations.http import HttpClient
 from noemata.delivery.destinations.webhook_body import Body
 from noemata.delivery.send_queue import RefusedError, Sink, UnavailableError
 from noemata.support import times

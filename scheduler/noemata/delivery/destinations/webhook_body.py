@@ -21,7 +21,9 @@ from noemata.support.jsonfile import did_you_mean, field_path
 
 log = logging.getLogger(__name__)
 
-NAMES = frozenset({*Event.__struct_fields__, "alert_id", "alert_labels", "annotations", "known_severity", "url"})
+NAMES = frozenset({*Event.__struct_fields__, "alert_id", "alert_labels", "annotations", "known_severity", "url"}) - {
+    "enforced"
+}
 # It renders on the event loop. This is CPU time for each text, so that neither a paused process nor a heavy text
 # before it can leave a field such as PagerDuty's event_action empty.
 MAX_SECONDS = 0.25

@@ -1,0 +1,148 @@
+"""The publishing Job with teams, deleted workspaces, and queries that do not compile."""
+
+import asyncio
+import json
+
+import pytest
+
+from noemata.config import Config
+from noemata.publishing.compiling import NoVerdictError
+from noemata.publishing.formats import Bundle, Notes, Source, teams_in
+from noemata.publishing.revisions import Revisions
+from noemata.publishing.workspaces import publish_bundle
+from noemata.store.local import LocalStore
+from noemata.workspace.teams import Teams, catalog_of
+from tests.harness.memory import MemoryStore
+from tests.harness.virtual import on_virtual_time
+from tests.unit.kubernetes.test_acceptance import checks, extending, frame
+
+TEAMS = Teams.of(Config.model_validate({"teams": [{"name": name, "username": name} for name in "ab"]}))
+FRAME, CHECKS, CLOSED = "index.frame.json", "index.workflows.json", {"read": ["ann"]}
+GOOD = {FRAME: frame(), CHECKS: checks()}
+
+
+def source(name, files, **fields):
+    team = name.partition("/")[0] if "/" in name else None
+    return Source(name, json.dumps(files), files, **{"folder": f"@frames/{team}/" if team else ""} | fields)
+
+
+class Publisher:
+    """Its ClickHouse refuses a query that has one of the `unknown` words."""
+
+    def __init__(self, folder):
+        self.store, self.unknown, self.compiled = LocalStore(folder), {"Erors"}, []
+
+    async def compile(self, workflow):
+        self.compiled.append(workflow.ref)
+        view = workflow.plan.steps[0].view
+        text = f"{workflow.definition} {view.source.text} {[each.text for each in view.scalars.values()]}"
+        if "Busy" in text:
+            raise NoVerdictError("too many queries")
+        if "Hangs" in text:
+            await asyncio.Event().wait()
+        return next((workflow.problem("", f"unknown {word}") for word in self.unknown if word in text), None)
+
+    async def __call__(self, *sources):
+        self.compiled = []
+        bundle = Bundle(deployment="ns/prod", inputs="i", workspaces=list(sources))
+        revision = await publish_bundle(self.store, bundle, TEAMS, self.compile)
+        contents = await Revisions(self.store).files(revision)
+        self.catalog = catalog_of(contents, teams_in(revision.notes, TEAMS))
+        self.files = {path.removeprefix("@frames/"): json.loads(content) for path, content in contents.items()}
+        self.verdicts = Notes.of(revision.notes).workspaces
+        return {name: verdict.reason or verdict.accepted for name, verdict in self.verdicts.items()}
+
+
+@pytest.fixture
+def publish(tmp_path):
+    return Publisher(tmp_path)
+
+
+async def test_a_teams_files_go_under_its_folder_with_its_namespaces_label(publish):
+    intruder = GOOD | {"b/index.frame.json": frame(X="0"), "b/access.json": CLOSED}
+    labelled = source("b/w", GOOD, labels={"namespace": "b-prod"})
+    assert await publish(source("a/w", intruder), labelled) == {"a/w": True, "b/w": True}
+    assert set(publish.files) == {*(f"a/{path}" for path in intruder), *(f"b/{path}" for path in GOOD)}
+    theirs = publish.catalog.workflows[f"@frames/b/{CHECKS}#w"]
+    assert (theirs.uses, theirs.enforced_labels) == (
+        (f"@frames/b/{FRAME}",),
+        {"noemata_team": "b", "namespace": "b-prod"},
+    )
+    assert (publish.verdicts["b/w"].workflows, publish.verdicts["b/w"].scheduled) == (1, {f"@frames/b/{CHECKS}": ["w"]})
+
+
+async def test_a_workspace_that_moves_to_another_team_leaves_nothing_behind_even_if_it_is_refused(publish):
+    await publish(source("a/w", GOOD))
+    assert await publish(source("a/w", GOOD | {CHECKS: checks(abvoe=1)}, folder="@frames/b/")) == {"a/w": False}
+    assert publish.files == {}
+
+
+async def test_a_workspace_that_cannot_be_read_keeps_its_files(publish):
+    await publish(source("a/w", GOOD))
+    before = publish.files
+    await publish(source("a/w", {}, is_unseen=True))
+    assert publish.files == before
+
+
+async def test_a_deleted_workspaces_frame_stays_for_as_long_as_another_needs_it(publish):
+    top, user = source("top", {FRAME: frame(X="1")}), source("user", {f"web/{CHECKS}": checks()})
+    middle = {f"web/{FRAME}": extending("base"), "base.frame.json": frame(X="2")}
+    await publish(top, user, source("middle", middle | {"unused.frame.json": frame(), "m.workflows.json": checks()}))
+    for _ in range(2):
+        assert await publish(top, user) == {"top": True, "user": "FrameDeleted"}
+        assert publish.files == top.files | user.files | middle
+    assert "add a frame at that path" in publish.verdicts["user"].problems[0]
+
+    mended = source("user", user.files | {"web/index.frame.yaml": extending("index")})
+    assert await publish(top, mended) == {"top": True, "user": True}
+    assert publish.files == top.files | mended.files
+
+
+async def test_a_deleted_workspaces_access_file_stays_while_it_guards_anothers_workflows(publish):
+    user = source("a/w", GOOD)
+    await publish(source("guard", {"access.json": CLOSED, "empty/access.json": CLOSED}), user)
+    assert await publish(user) == {"a/w": True}
+    assert {path: each for path, each in publish.files.items() if "access" in path} == {"access.json": CLOSED}
+    await publish(user, source("opener", {"access.yaml": {"read": ["*"]}}))
+    assert [path for path in publish.files if "access" in path] == ["access.yaml"]
+
+
+async def test_a_typo_is_refused_and_the_last_good_files_stay(publish):
+    await publish(source("a/w", GOOD), source("b/w", GOOD))
+    typo, edit = source("a/w", GOOD | {CHECKS: checks(value="Erors")}), source("b/w", GOOD | {CHECKS: checks(above=2)})
+    assert await publish(typo, edit) == {"a/w": "QueryRefused", "b/w": True}
+    assert (publish.files[f"a/{CHECKS}"], publish.files[f"b/{CHECKS}"]) == (checks(), checks(above=2))
+    assert publish.verdicts["a/w"].problems == [f"@frames/a/{CHECKS}: w: unknown Erors"]
+    assert len(publish.compiled) == 2
+
+    publish.unknown = set()
+    assert await publish(typo, edit) == {"a/w": True, "b/w": True}
+    assert publish.compiled == [f"@frames/a/{CHECKS}#w"]
+
+
+async def test_a_workspace_may_opt_out(publish):
+    assert await publish(source("w", GOOD | {CHECKS: checks(value="Erors")}, skips_query_check=True)) == {"w": True}
+
+
+@pytest.mark.parametrize("value", ["Busy", "Hangs"])
+def test_no_answer_is_no_verdict_and_holds_up_no_other_team(publish, value):
+    publish.store = MemoryStore()
+    slow = source("a/w", GOOD | {CHECKS: checks(value=value)})
+    assert on_virtual_time(publish(slow, source("b/w", GOOD))) == {"a/w": "CheckPending", "b/w": True}
+
+
+async def test_a_frame_that_breaks_anothers_query_is_refused_and_that_others_edit_is_not(publish):
+    await publish(source("top", {FRAME: frame(X="1")}), source("a/w", {CHECKS: checks()}))
+    broken = source("top", {FRAME: frame(X="Erors")})
+    assert await publish(broken, source("a/w", {CHECKS: checks(above=2)})) == {"top": "QueryRefused", "a/w": True}
+    assert publish.verdicts["top"].problems[0].startswith("this would break NoemataWorkspace a/w: ")
+    assert publish.files == {FRAME: frame(X="1"), f"a/{CHECKS}": checks(above=2)}
+
+
+async def test_a_table_that_has_vanished_blocks_nobody(publish):
+    user = {CHECKS: checks(value="Gone")}
+    await publish(source("top", {FRAME: frame(X="1")}), source("a/w", user))
+    publish.unknown = {"Gone"}
+    assert await publish(source("top", {FRAME: frame(X="2")}), source("a/w", user)) == {"top": True, "a/w": True}
+    more = source("a/w", user | {"more.workflows.json": checks()})
+    assert await publish(source("top", {FRAME: frame(X="2")}), more) == {"top": True, "a/w": True}
