@@ -1,7 +1,5 @@
 """Scenarios that disturb the operator, or need it to themselves."""
 
-
-
 from noemata.schema.record import SCHEMA_VERSION
 from tests.e2e.at_rest import assert_only_the_lease_is_written
 from tests.e2e.stack import OPERATOR_NAMESPACE

@@ -1,6 +1,7 @@
 """What the API server itself accepts and refuses. Nothing here is ever run."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -94,11 +95,16 @@ def test_where_state_lives_cannot_change(team):
     team.change(keeper={"via": "direct", "hosts": ["keeper:9181"], "pathPrefix": "/other"})
 
 
+def without_namespaces(file):
+    return re.sub(r"(?m)^  namespace: alerts\n", "", file.read_text())
+
+
 def test_it_accepts_the_examples(stack):
     files = sorted((REPOSITORY / "manifests/example").glob("*.yaml"))
     assert files
     for file in files:
-        stack.kubectl("create", "--dry-run=server", "-f", file)
+        # An example may name a namespace that its reader makes.
+        stack.kubectl.within(None)("create", "--dry-run=server", "-f", "-", input=without_namespaces(file))
 
 
 def without_newer_fields(found, saved):

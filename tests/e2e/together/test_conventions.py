@@ -39,6 +39,8 @@ def test_without_keeper_and_with_the_longest_name_state_outlives_the_resource(te
     assert "needs Keeper" in team.kubectl.refusal("scale", f"nmd/{LONGEST_NAME}", "--replicas=2")
     claims = team.find("PersistentVolumeClaim")
 
+    team.change(LONGEST_NAME, suspend=True)
+    team.wait_for("Suspended", LONGEST_NAME)
     team.kubectl("delete", "nmd", LONGEST_NAME, "--cascade=foreground")
     team.until(
         lambda: not any(map(team.find, ("Pod", "Job", "Service", "ConfigMap"), ["app.kubernetes.io/name"] * 4)),
@@ -50,6 +52,12 @@ def test_without_keeper_and_with_the_longest_name_state_outlives_the_resource(te
     team.wait_for("Ready", LONGEST_NAME)
     team.expect_alert("after")
     assert [event["group"]["Host"] for event in team.alerts_logged()] == ["after"]
+
+    team.kubectl("delete", "nmd", LONGEST_NAME)
+    [job] = team.until(
+        lambda: [pod for pod in team.pods("resolve") if pod["status"]["phase"] == "Succeeded"], "the Job"
+    )
+    assert team.log(job).count('"reason":"removed"') == 2
 
 
 def stand_in_crd(kind):

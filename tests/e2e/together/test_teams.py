@@ -66,9 +66,16 @@ def test_two_teams_can_neither_read_silence_nor_starve_each_other(team):
     team.until(lambda: len(b.alerts()) == 2, "b's second alert")
     assert [each["startsAt"] for each in b.alerts(Host="b-1")] == [alert["startsAt"]]
     assert b.wait_for_failing("checks", 0)["status"]["workflows"] == 1
-    lag = f"SELECT max(lag_seconds) FROM {team.store}.workflow_runs WHERE workflow LIKE '%/{{}}/%'"
-    team.until(lambda: float(team.clickhouse.sql(lag.format("a"))) > 30, "a's own workflows to fall behind")
-    assert float(team.clickhouse.sql(lag.format("b"))) < float(team.clickhouse.sql(lag.format("a")))
+
+    def runs(ending):
+        columns = "toFloat64(started_at) AS start, start + duration_seconds AS end"
+        return team.clickhouse.rows(f"SELECT {columns} FROM {team.store}.workflow_runs WHERE workflow LIKE '%{ending}'")
+
+    stuck_runs = team.until(lambda: runs("#stuck"), "a's queries to time out")
+    end = min(each["end"] for each in stuck_runs)
+    start = end - 10
+    # By then, a has had the time to take every slot that it can get.
+    assert [each for each in runs("/b/index.workflows.json#hot") if start < each["start"] and each["end"] < end]
 
     # A namespace that no team selects any more, and one that is deleted.
     b.kubectl("label", "namespace", b.namespace, "owner-")
