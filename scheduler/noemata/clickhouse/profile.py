@@ -40,7 +40,7 @@ LIMITS = frozenset(
 # A query does without these, or fails by itself. `replica_lag` insists on its own where they matter.
 _DISPENSABLE = frozenset(
     {"allow_suspicious_low_cardinality_types", "cancel_http_readonly_queries_on_client_close", "log_comment"}
-    | {MAX_LAG, *REFUSE_STALE_SHARDS}
+    | {"compile_aggregate_expressions", "compile_expressions", MAX_LAG, *REFUSE_STALE_SHARDS}
 )
 # ClickHouse drops a URL's setting that the user has already. A Distributed table's own value then counts, or that of
 # the user as whom it logs in to a shard. A setting in the statement is never dropped.

@@ -70,7 +70,7 @@ class Executor:
         self, reads: Sequence[Read], callers: Sequence[Caller], deadline: float
     ) -> Sequence[Groups | None]:
         shared = SharedRead(reads)
-        extra = settings.OVER_NO_ROWS if reads[0].empty else NO_SETTINGS
+        extra = settings.OVER_NO_ROWS if reads[0].empty else settings.SHARED
         output = await self.send(shared.sql, ROWS_FORMAT, callers, deadline, extra)
         return await _decoded(lambda: shared.results(output), output)
 

@@ -33,6 +33,8 @@ COMMON: Settings = {
 # A path of a JSON column is Dynamic. 24.8 does not know these, so they are sent once a server has asked for one.
 DYNAMIC_KEYS: Settings = {"allow_suspicious_types_in_group_by": 1, "allow_suspicious_types_in_order_by": 1}
 OVER_NO_ROWS: Settings = {"aggregate_functions_null_for_empty": 1}
+# Compiling a hundred values to machine code takes ClickHouse over a second, and makes them no quicker.
+SHARED: Settings = {"compile_aggregate_expressions": 0, "compile_expressions": 0}
 STEP: Settings = {
     "max_result_bytes": MAX_ROWS_BYTES,
     # So that `view` has the columns that a detector would see.
