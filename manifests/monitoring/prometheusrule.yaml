@@ -37,7 +37,7 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: The Noemata operator cannot watch the namespace {{ $labels.resource_namespace }}
-        description: The namespace is gone, or the operator has lost its permissions there. Other namespaces are still served.
+        summary: The Noemata operator cannot watch {{ or $labels.resource_namespace `the workspaces` }}
+        description: A namespace is gone, a permission was lost, or a workspace cannot be parsed. Its log says which.
         runbook: docs/runbook.md#noemataoperatorcannotwatch
         runbook_url: docs/runbook.md#noemataoperatorcannotwatch

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from noemata.publishing.formats import FORMAT, FORMAT_WITH_TEAMS, Bundle, Source
+from noemata.publishing.formats import Bundle, Source
 from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.monitoring import pod_monitor, prometheus_rule
 from noemata_operator.children.naming import Owner
@@ -94,8 +94,7 @@ class Actor:
 
     async def _publish(self, plan: Publishing, active: Release, sources: Sequence[Source]) -> None:
         owner = self._owner
-        format = FORMAT_WITH_TEAMS if any(source.folder or source.labels for source in sources) else FORMAT
-        bundle = Bundle(format=format, deployment=str(owner.key), inputs=plan.inputs, workspaces=list(sources))
+        bundle = Bundle(deployment=str(owner.key), inputs=plan.inputs, workspaces=list(sources))
         parts = jobs.bundle_parts(owner, bundle.pack())
         for part in parts:
             await self.children.overwrite(part)

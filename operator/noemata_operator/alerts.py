@@ -162,8 +162,8 @@ OPERATOR_ALERTS = (
         "NoemataOperatorCannotWatch",
         "warning",
         "sum by (namespace, resource_namespace) (increase(noemata_operator_watch_failures_total[10m])) > 0",
-        "The Noemata operator cannot watch the namespace {{ $labels.resource_namespace }}",
-        "The namespace is gone, or the operator has lost its permissions there. Other namespaces are still served.",
+        "The Noemata operator cannot watch {{ or $labels.resource_namespace `the workspaces` }}",
+        "A namespace is gone, a permission was lost, or a workspace cannot be parsed. Its log says which.",
         pending="15m",
     ),
 )

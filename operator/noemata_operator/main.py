@@ -52,7 +52,7 @@ async def _run(namespaces: Sequence[str], lease_namespace: str, host: str, port:
     api, metrics, watching, stopping = Api.connect(), OperatorMetrics(), asyncio.Event(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    failures = {namespace: metrics.watch_failures.labels(namespace) for namespace in namespaces}
+    failures = {namespace: metrics.watch_failures.labels(namespace) for namespace in namespaces or [""]}
     queue = WorkQueue(Reconciler(api, metrics, namespaces).reconcile, metrics)
     lease = Lease(api, lease_namespace, socket.gethostname())
     runner = await _serve(host, port, metrics, alive=queue.healthy, ready=watching.is_set)

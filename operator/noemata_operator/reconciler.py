@@ -64,8 +64,10 @@ class Reconciler:
         seen = await self._observer.observe(resource, owner, spec, status.releases, invalid)
         if seen.store_id != status.store_id:
             # Said before it is acted on, so that of two new deployments on one store, at least one sees the other.
-            await write_status(api, resource, status.model_copy(update={"store_id": seen.store_id}))
-            return 0
+            resource = await write_status(api, resource, status.model_copy(update={"store_id": seen.store_id}))
+            # An older CRD drops the field.
+            if resource["status"].get("storeId") == seen.store_id:
+                return 0
         world = seen.world
         plan = decide(State(status.schema_state, status.releases), world)
         releases = status.releases if spec.suspend else plan.state.releases

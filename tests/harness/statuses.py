@@ -12,7 +12,7 @@ ARGO_HEALTH = {
     **dict.fromkeys(("Ready", "Published"), "Healthy"),
     **dict.fromkeys(("UpgradingSchema", "ClickHouseUnreachable", "DeploymentNotFound"), "Progressing"),
     **dict.fromkeys(("MissingGrant", "ImagePullFailed", "NewerRecord", "InvalidFiles", "PathClash"), "Degraded"),
-    **dict.fromkeys(("QueryRefused", "FrameDeleted", "NamespaceNotSelected", "ChildRefused"), "Degraded"),
+    **dict.fromkeys(("QueryRefused", "FileDeleted", "NamespaceNotSelected", "ChildRefused"), "Degraded"),
     "Suspended": "Suspended",
 }
 

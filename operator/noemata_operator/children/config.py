@@ -37,6 +37,7 @@ def _item(ref: SecretKeyRef | CaRef) -> SecretItem:
 def config_document(spec: DeploymentSpec) -> Json:
     """Defaults are left out, so that an image older than the operator meets no field that it does not know."""
     workflows = _plain(spec.workflows)
+    has_teams = spec.teams or spec.enforced_namespace_label or spec.prometheus_rules
     if "destinations" in workflows.get("delivery", {}):
         workflows["delivery"]["destinations"] = [_with_secrets(each) for each in spec.workflows.delivery.destinations]
     return {
@@ -48,7 +49,8 @@ def config_document(spec: DeploymentSpec) -> Json:
         "server": _plain(spec.server) | {"host": "0.0.0.0"},
         "workflows": workflows,
         **({"metrics": metrics} if (metrics := _plain(spec.metrics)) else {}),
-        **({"teams": [*map(_team, spec.teams)]} if spec.teams else {}),
+        # Even if it is empty, an image that lacks this key refuses it, and so never publishes without the labels.
+        **({"teams": [*map(_team, spec.teams)]} if has_teams else {}),
         "telemetry": _with_secrets(spec.telemetry),
     }
 

@@ -13,6 +13,7 @@ from kubernetes import client, config
 from noemata.support.errors import NoemataError, UsageError
 from noemata_operator.children.monitoring import MONITORING_API
 from noemata_operator.children.naming import OPERATOR
+from noemata_operator.cluster.nesting import shallow
 from noemata_operator.resources.fields import GROUP, VERSION, Json
 
 REQUEST_SECONDS = 20
@@ -131,7 +132,7 @@ class Api:
                 with suppress(ValueError, KeyError):
                     message = json.loads(content)["message"]
                 raise ApiError(message, reply.status)
-            document: Json = json.loads(content)
+            document: Json = json.loads(shallow(content))
             return document
 
         return await asyncio.to_thread(send)

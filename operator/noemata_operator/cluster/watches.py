@@ -1,14 +1,15 @@
 """kopf's watches. A handler only names the deployment to look at, so kopf writes nothing and adds no finalizer.
 
-kopf stops all of its watches when one is refused, and cancels every task of its event loop. So each namespace has a
-kopf and a thread of its own.
+kopf stops all of its watches when one is refused, and cancels every task of its event loop. So each part that
+may fail has a kopf and a thread of its own.
 """
 
 import asyncio
 import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, cast
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import kopf
 
@@ -42,46 +43,51 @@ class Generations:
         return change != "MODIFIED" or before != metadata["generation"]
 
 
+class _Part(NamedTuple):
+    # Empty for all.
+    namespace: str
+    # Anyone may write a workspace, and one that kopf cannot parse ends the watch. Passes still find it.
+    of_workspaces: bool
+
+
 async def watch(
     namespaces: Sequence[str], enqueue: Callable[[Key], None], on_failure: Callable[[str], None], ready: asyncio.Event
 ) -> None:
-    """One of several namespaces that cannot be watched is tried again for ever."""
-    loop, starting = asyncio.get_running_loop(), set(namespaces or [""])
+    """A part that fails is tried again for ever, unless it is all the deployments of the cluster."""
+    loop = asyncio.get_running_loop()
+    starting = {_Part(namespace, each) for namespace in namespaces or [""] for each in (False, True)}
     # It warns that it handles no signals outside the main thread.
     logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)
 
-    def note_start(namespace: str) -> None:
-        starting.discard(namespace)
+    def from_thread(call: Callable[[Any], object], argument: object) -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(call, argument)
+
+    def note_start(part: _Part) -> None:
+        starting.discard(part)
         if not starting:
             ready.set()
 
-    async def keep_watching(namespace: str) -> None:
+    def run(part: _Part, ended: asyncio.Queue[str]) -> None:
+        watching = _watch(part, partial(from_thread, enqueue), partial(from_thread, note_start, part))
+        from_thread(ended.put_nowait, asyncio.run(watching))
+
+    async def keep_watching(part: _Part) -> None:
+        ended: asyncio.Queue[str] = asyncio.Queue()
         while True:
-            ended: asyncio.Queue[str] = asyncio.Queue()
-
-            def run(ended: asyncio.Queue[str] = ended) -> None:
-                cause = asyncio.run(
-                    _watch(namespace, lambda key: later(enqueue, key), lambda: later(note_start, namespace))
-                )
-                later(ended.put_nowait, cause)
-
-            threading.Thread(target=run, name=f"watch {namespace}", daemon=True).start()
+            threading.Thread(target=run, args=(part, ended), daemon=True).start()
             cause = await ended.get()
-            if not namespace:
+            if not any(part):
                 raise NoemataError(f"cannot watch the cluster; check the operator's RBAC: {cause}")
-            log.error("watch.failed", extra={"namespace": namespace, "error": cause})
-            on_failure(namespace)
-            note_start(namespace)
+            log.error("watch.failed", extra={**part._asdict(), "error": cause})
+            on_failure(part.namespace)
+            note_start(part)
             await asyncio.sleep(RESTART_SECONDS)
-
-    def later(call: Callable[[Any], object], argument: object) -> None:
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(call, argument)
 
     await asyncio.gather(*map(keep_watching, sorted(starting)))
 
 
-async def _watch(namespace: str, enqueue: Callable[[Key], None], on_start: Callable[[], None]) -> str:
+async def _watch(part: _Part, enqueue: Callable[[Key], None], on_start: Callable[[], None]) -> str:
     """Returns why it ended."""
     registry = kopf.OperatorRegistry()
     settings = kopf.OperatorSettings()
@@ -104,12 +110,10 @@ async def _watch(namespace: str, enqueue: Callable[[Key], None], on_start: Calla
 
     generations = Generations()
 
-    @kopf.on.event(GROUP, VERSION, "noematadeployments", registry=registry)
     async def deployment_changed(event: kopf.RawEvent, meta: kopf.Meta, **_: Any) -> None:
         if generations.is_news(event["type"], meta):
             enqueue(Key(meta["namespace"], meta["name"]))
 
-    @kopf.on.event(GROUP, VERSION, "noemataworkspaces", registry=registry)
     async def workspace_changed(event: kopf.RawEvent, body: kopf.Body, meta: kopf.Meta, **_: Any) -> None:
         if generations.is_news(event["type"], meta):
             enqueue(deployment_of(body))
@@ -118,9 +122,13 @@ async def _watch(namespace: str, enqueue: Callable[[Key], None], on_start: Calla
         if owner := meta.annotations.get(OWNER):
             enqueue(Key(meta["namespace"], owner))
 
-    for group, version, plural in CHILDREN:
-        settings.watching.label_selectors[group, version, plural] = f"{MANAGED_BY}={OPERATOR}"
-        kopf.on.event(group, version, plural, id=plural, registry=registry)(child_changed)
+    if part.of_workspaces:
+        kopf.on.event(GROUP, VERSION, "noemataworkspaces", registry=registry)(workspace_changed)
+    else:
+        kopf.on.event(GROUP, VERSION, "noematadeployments", registry=registry)(deployment_changed)
+        for group, version, plural in CHILDREN:
+            settings.watching.label_selectors[group, version, plural] = f"{MANAGED_BY}={OPERATOR}"
+            kopf.on.event(group, version, plural, id=plural, registry=registry)(child_changed)
 
     try:
         await kopf.operator(
@@ -129,8 +137,8 @@ async def _watch(namespace: str, enqueue: Callable[[Key], None], on_start: Calla
             standalone=True,
             # Without one, kopf asks for the name of a user that the image does not have.
             identity=cast(Any, OPERATOR),
-            clusterwide=not namespace,
-            namespaces=[namespace] if namespace else [],
+            clusterwide=not part.namespace,
+            namespaces=[part.namespace] if part.namespace else [],
         )
     except Exception as error:  # kopf's errors share no public base.
         return describe(error)

@@ -1,5 +1,6 @@
 """Decides when the workspaces are published, and what each one's status says."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ WAITING = Obstacle(
 PUBLISHING = Obstacle(reason="Publishing", message="A Job is checking and publishing the workspaces.")
 
 # The reasons that say what became of a workspace's files, and so stay true while the store cannot be read.
-VERDICTS = ("Published", "InvalidFiles", "PathClash", "QueryRefused", "FrameDeleted")
+VERDICTS = ("Published", "InvalidFiles", "PathClash", "QueryRefused", "FileDeleted")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +78,7 @@ def workspace_obstacle(key: Key, source: Source, head: Head | None, pending: Obs
         return pending or PUBLISHING
     if not verdict.problems:
         return None
-    if verdict.reason == "FrameDeleted":
+    if verdict.reason == "FileDeleted":
         fate = "Its workflows run as they did."
     elif verdict.accepted:
         fate = "Its files are published, but not all of them can run."
@@ -85,7 +86,10 @@ def workspace_obstacle(key: Key, source: Source, head: Head | None, pending: Obs
         fate = "Its last good files stay published." if verdict.paths else "None of its files are published."
     if verdict.may_pass_later:
         fate += " It is checked again from time to time."
-    if verdict.reason == "QueryRefused" and not source.name.startswith(f"{RULE_KIND}/"):
+    said = " ".join(verdict.problems)
+    if source.folder and re.search(r"cannot log in|error 516", said):
+        fate += " The team's login is in the Secret that its querySecretRef names, in the deployment's namespace."
+    elif re.search(r"error (60|81):", said) and not source.name.startswith(f"{RULE_KIND}/"):
         fate += " For a table that does not exist yet, set spec.skipQueryCheck."
     return Obstacle(
         reason=verdict.reason or ("PathClash" if verdict.clash else "InvalidFiles"),

@@ -64,10 +64,11 @@ def sources_of(
 
 
 def _unseen_sources(spec: DeploymentSpec, unseen: Collection[str], notes: Notes) -> Iterator[Source]:
-    folders = {"", *(team.prefix for team in spec.teams)}
+    folders = {team.name: team.prefix for team in spec.teams}
     for name, verdict in notes.workspaces.items():
-        if "/" in name and name.split("/")[-2] in unseen and verdict.folder in folders:
-            yield Source(name, _UNSEEN, {}, verdict.folder, verdict.labels, is_unseen=True)
+        folder = folders.get(notes.teams.get(verdict.folder, ""))
+        if folder and "/" in name and name.split("/")[-2] in unseen:
+            yield Source(name, _UNSEEN, {}, folder, verdict.labels, is_unseen=True)
 
 
 def needs_namespace_labels(spec: DeploymentSpec) -> bool:

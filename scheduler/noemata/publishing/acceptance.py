@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from noemata.publishing.formats import Source, Verdict, described
+from noemata.publishing.leftovers import beside
 from noemata.publishing.query_check import Refusal
 from noemata.workspace.access import is_access_file
 from noemata.workspace.catalog import Catalog, Problem
@@ -68,7 +69,7 @@ class _Acceptance:
                 trial.files[path] = content
             else:
                 trial.clashes.setdefault(name, []).append(f"{path}: {described(holder)} has this path too")
-        trial.files |= {path: content for path, content in self._left.items() if canonical(path) not in trial.owners}
+        trial.files |= beside(self._left, trial.files, self._teams)
         self._catalog = catalog_of(trial.files, self._teams, self._catalog)
         for problem in self._catalog.problems:
             trial.problems.setdefault(trial.owners.get(canonical(problem.path), ""), []).append(problem)

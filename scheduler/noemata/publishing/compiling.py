@@ -1,9 +1,13 @@
-"""Has ClickHouse compile a workflow's queries, as the user that will run them. No row is read."""
+"""Has ClickHouse compile a workflow's queries, as the user that will run them.
+
+Only a scalar subquery reads rows, because ClickHouse runs it while it compiles.
+"""
 
 import asyncio
 from collections.abc import Sequence
 
 from noemata.clickhouse.database import (
+    LOGIN_REFUSED,
     NO_SETTINGS,
     ClickHouseError,
     Database,
@@ -28,10 +32,13 @@ from noemata.support.errors import NoemataError
 from noemata.workspace.problems import Problem
 from noemata.workspace.workflow import Workflow
 
-WORKFLOW_SECONDS = 20
+WORKFLOW_SECONDS = 10
+PING_SECONDS = 3
 _ANY_AGE = Freshness(365 * times.DAY)
 # ClickHouse or a shard is overloaded, starting or cut off, which says nothing about the query.
 _PASSING = frozenset({32, 198, 201, 202, 209, 210, 236, 241, 242, 279, 394, 439, 499, 519, 695, 696, 722, 999})
+# A name, a type, a grant or the syntax is wrong, whatever the rows.
+_STATIC = frozenset({10, 16, 42, 43, 46, 47, 60, 62, 63, 81, 179, 184, 207, 215, 352, 386, 403, 497}) | LOGIN_REFUSED
 
 
 class NoVerdictError(NoemataError):
@@ -43,6 +50,7 @@ class _NoRows(Executor):
 
     def __init__(self, database: Database, config: Config) -> None:
         super().__init__(database, config.workflows.model_copy(update={"max_replica_lag": None}), config.metrics)
+        self.has_read_a_step = False
         self._compiled: dict[tuple[Scan, bool], Groups] = {}
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
@@ -65,6 +73,7 @@ class _NoRows(Executor):
         tables: Sequence[ExternalTable] = (),
     ) -> bytes:
         callers[0].freshness = _ANY_AGE
+        self.has_read_a_step = bool(tables)
         sql = sql if extra is OVER_NO_ROWS else f"SELECT * FROM (\n{sql}\n) LIMIT 0"
         return await super().send(sql, format, callers, deadline, extra, tables)
 
@@ -85,9 +94,21 @@ class Compiler:
         if error is None:
             return None
         at = trace.step.field if trace.step else ""
-        is_passing = isinstance(error, ClickHouseError) and error.code in _PASSING
-        if is_passing or isinstance(error, UnreachableError | NotFreshError | OutOfTimeError):
-            await ping(self._database)
-            slow = f"ClickHouse did not compile it within {WORKFLOW_SECONDS}s"
-            raise NoVerdictError(str(workflow.problem(at, slow if isinstance(error, OutOfTimeError) else str(error))))
+        code = error.code if isinstance(error, ClickHouseError) else None
+        if isinstance(error, OutOfTimeError):
+            # A mistake is refused at once, so a server that answers has been running a scalar subquery.
+            await self._require_an_answer()
+            return None
+        if code in _PASSING or isinstance(error, UnreachableError | NotFreshError):
+            await self._require_an_answer()
+            raise NoVerdictError(str(workflow.problem(at, str(error))))
+        # An earlier step gave no rows here, which in a real run it may never do.
+        if queries.has_read_a_step and code is not None and code not in _STATIC:
+            return None
         return workflow.problem(at, str(error))
+
+    async def _require_an_answer(self) -> None:
+        try:
+            await asyncio.wait_for(ping(self._database), PING_SECONDS)
+        except TimeoutError:
+            raise UnreachableError("ClickHouse does not answer") from None

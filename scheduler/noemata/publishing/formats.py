@@ -13,8 +13,6 @@ from noemata.workspace.names import canonical
 from noemata.workspace.teams import Teams
 
 FORMAT = 1
-# Of a bundle that an older image would misread, by passing over a folder or labels.
-FORMAT_WITH_TEAMS = 2
 RULE_KIND = "PrometheusRule"
 
 
@@ -58,7 +56,7 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
             bundle = msgspec.json.decode(gzip.decompress(packed), type=cls)
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise NoemataError(f"cannot read the operator's bundle of workspaces: {error}") from None
-        if bundle.format not in (FORMAT, FORMAT_WITH_TEAMS):
+        if bundle.format != FORMAT:
             raise NoemataError(f"the operator's bundle has format {bundle.format}, which only a newer image reads")
         return bundle
 
@@ -72,7 +70,7 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     clash: bool = False
     # An accepted workspace has some when another that it relied on is gone.
     problems: list[str] = []
-    # `QueryRefused`, `CheckPending` or `FrameDeleted`, if that is what the problems are about.
+    # `QueryRefused`, `CheckPending` or `FileDeleted`, if that is what the problems are about.
     reason: str = ""
     folder: str = ""
     labels: dict[str, str] = {}
@@ -95,8 +93,8 @@ class Notes(msgspec.Struct, frozen=True, kw_only=True):
     workspaces: dict[str, Verdict] = {}
     # Files that `noemata publish` left. They stay until a workspace is accepted.
     inherited: list[str] = []
-    # The folders of the teams that the files were published for.
-    teams: list[str] = []
+    # The teams that the files were published for, by their folders.
+    teams: dict[str, str] = {}
     # Files of deleted workspaces that others still need.
     leftovers: list[str] = []
 

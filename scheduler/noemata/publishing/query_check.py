@@ -15,8 +15,9 @@ from noemata.workspace.workflow import Workflow
 
 Compile = Callable[[Workflow], Awaitable[Problem | None]]
 
-# For all workspaces, well inside the Job's deadline. Those that were not reached wait for the next Job.
-CHECK_SECONDS = 150
+# For all workspaces, and so the most that one team can delay the others by.
+# Those that were not reached wait for the next Job.
+CHECK_SECONDS = 60
 AT_ONCE = 4
 ENOUGH_PROBLEMS = 10
 
@@ -87,7 +88,8 @@ class QueryCheck:
             authors = {after.owner_of(path) or before.owner_of(path) for path in edited}
             if old is None or old.definition != workflow.definition:
                 authors.add(owner)
-            if (authors := authors.intersection(changed)) and self._passed.get(ref) != (workflow.definition, has):
+            authors = authors.intersection(changed).difference(self._unchecked)
+            if authors and self._passed.get(ref) != (workflow.definition, has):
                 yield _Change(workflow, old, owner, frozenset(authors))
 
     async def _check_workspace(self, changes: Sequence[_Change], after: Snapshot, found: dict[str, Refusal]) -> None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from noemata.publishing.acceptance import MAX_PROBLEM_LENGTH, MAX_PROBLEMS, Files, accept
 from noemata.publishing.formats import Bundle, Notes, Source, Verdict
-from noemata.publishing.leftovers import frame_is_gone, still_needed
+from noemata.publishing.leftovers import file_is_gone, still_needed
 from noemata.publishing.query_check import Compile, QueryCheck, Refusal, Snapshot
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.store.files import FileStore, StoreError
@@ -26,24 +26,36 @@ async def publish_bundle(
     hashes = current.files if current else {}
     before = Notes.of(current.notes) if current and current.managed_by else Notes(inherited=list(hashes))
     stored = {file.path: content for file, content in (await store.read(current.file_ids if current else [])).items()}
-    # Files never stay behind in a folder that may now be another team's.
+    before, stored = _following_teams(before, stored, bundle.workspaces, teams)
+    # Files never stay behind in the folder of a team that their namespace has left.
     folders = {source.name: source.folder for source in bundle.workspaces}
     staying = {name: verdict for name, verdict in before.workspaces.items() if folders.get(name) == verdict.folder}
     last_good = {
         name: {path: stored[path] for path in verdict.paths if path in stored} for name, verdict in staying.items()
     }
-    old = _snapshot({path: stored[path] for path in sorted(stored.keys() - before.inherited)}, staying, teams, None)
+    # What `noemata publish` left for the platform or for a team is replaced only by a workspace of the same.
+    served = set(folders.values())
+    by_hand = {
+        path: stored[path] for path in before.inherited if path in stored and teams.folder_of(path) not in served
+    }
+    managed = {path: stored[path] for path in sorted(stored.keys() - before.inherited)}
+    old = _snapshot(managed | by_hand, staying, teams, None)
     gone = {path for name, verdict in before.workspaces.items() if name not in staying for path in verdict.paths}
     left = _needed({path: stored[path] for path in (*gone, *before.leftovers) if path in stored}, old)
 
-    new, verdicts = await _accept_what_compiles(bundle.workspaces, last_good, left, old, teams, compile)
-    unowned = {path: content for path, content in left.items() if path in new.files and not new.owner_of(path)}
+    new, verdicts = await _accept_what_compiles(bundle.workspaces, last_good, left | by_hand, old, teams, compile)
+    unowned = {path: new.files[path] for path in left if path in new.files and not new.owner_of(path)}
     leftovers = _needed(unowned, new)
     files = {path: content for path, content in new.files.items() if path in leftovers or path not in unowned}
     verdicts = _with_workflows(verdicts, new, leftovers)
 
     # A first workspace with an error must not take away the alerts that `noemata publish` had put there.
-    inherited = [] if any(verdict.accepted for verdict in verdicts.values()) else before.inherited
+    replaced = {verdict.folder for verdict in verdicts.values() if verdict.accepted}
+    inherited = [
+        path
+        for path in before.inherited
+        if teams.folder_of(path) not in replaced and not (new.owner_of(path) and path in by_hand)
+    ]
     refused = [name for name, verdict in verdicts.items() if not verdict.accepted and name in staying]
     for path in [*inherited, *(path for name in refused for path in staying[name].paths)]:
         if path not in stored:
@@ -53,11 +65,35 @@ async def publish_bundle(
     files |= {path: stored[path] for path in inherited}
 
     if not bundle.workspaces:
-        return await revisions.publish(files, take_over=True)
+        return await revisions.publish(files, notes={"teams": teams.folders} if teams.folders else {}, take_over=True)
     notes = Notes(
         inputs=bundle.inputs, workspaces=verdicts, inherited=inherited, teams=teams.folders, leftovers=sorted(leftovers)
     )
     return await revisions.publish(files, managed_by=bundle.deployment, notes=msgspec.to_builtins(notes))
+
+
+def _following_teams(
+    notes: Notes, stored: Mapping[str, bytes], sources: Sequence[Source], teams: Teams
+) -> tuple[Notes, dict[str, bytes]]:
+    """As if a team whose folder has changed had always had the new one, so that its last good files go with it."""
+    folders = {name: folder for folder, name in teams.folders.items()}
+    moves = {old: folders[name] for old, name in notes.teams.items() if folders.get(name, old) != old}
+    wanted = {source.name: source.folder for source in sources}
+
+    def moved(path: str) -> str:
+        return next((new + path.removeprefix(old) for old, new in moves.items() if path.startswith(old)), path)
+
+    of_platform = {canonical(path) for each in notes.workspaces.values() if not each.folder for path in each.paths}
+    verdicts = {
+        name: replace(verdict, folder=wanted[name], paths=[*map(moved, verdict.paths)])
+        for name, verdict in notes.workspaces.items()
+        if verdict.folder in moves and moves[verdict.folder] == wanted.get(name)
+        if of_platform.isdisjoint(canonical(moved(path)) for path in verdict.paths)
+    }
+    paths = {*notes.leftovers, *(path for name in verdicts for path in notes.workspaces[name].paths)}
+    files = {path: content for path, content in stored.items() if path not in paths}
+    files |= {moved(path): stored[path] for path in paths & stored.keys()}
+    return replace(notes, workspaces=notes.workspaces | verdicts, leftovers=[*map(moved, notes.leftovers)]), files
 
 
 async def _accept_what_compiles(
@@ -118,7 +154,7 @@ def _with_workflows(verdicts: Mapping[str, Verdict], new: Snapshot, leftovers: F
         verdict = replace(verdict, workflows=total, scheduled=dict(ids[name]), invalid=sorted(invalid[name]))
         if verdict.problems or not borrowed[name]:
             return verdict
-        problems = error_lines([*map(frame_is_gone, sorted(borrowed[name]))], MAX_PROBLEMS, MAX_PROBLEM_LENGTH)
-        return replace(verdict, problems=problems, reason="FrameDeleted")
+        problems = error_lines([*map(file_is_gone, sorted(borrowed[name]))], MAX_PROBLEMS, MAX_PROBLEM_LENGTH)
+        return replace(verdict, problems=problems, reason="FileDeleted")
 
     return {name: completed(name, verdict) for name, verdict in verdicts.items()}

@@ -43,8 +43,8 @@ class Executor:
         self._database = database
         self.metrics = metrics
         self._limits, self._max_lag = config.limits, config.max_replica_lag
-        # Settings that older releases refuse, and that this server has asked for.
-        self._allowed = NO_SETTINGS
+        # The logins that have needed `DYNAMIC_KEYS`, which older releases refuse, and have been allowed them.
+        self._with_dynamic_keys: set[Database] = set()
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
         if isinstance(read.scan, SeriesScan):
@@ -129,14 +129,15 @@ class Executor:
     async def _query(
         self, database: Database, sql: str, format: str, chosen: Settings, tables: Sequence[ExternalTable]
     ) -> bytes:
-        allowed = self._allowed
+        allowed = settings.DYNAMIC_KEYS if database in self._with_dynamic_keys else NO_SETTINGS
         try:
             return await database.query(sql, format=format, settings={**chosen, **allowed}, tables=tables)
         except ClickHouseError as error:
             if allowed or not any(name in str(error) for name in settings.DYNAMIC_KEYS):
                 raise
-        self._allowed = settings.DYNAMIC_KEYS
-        return await self._query(database, sql, format, chosen, tables)
+        output = await database.query(sql, format=format, settings={**chosen, **settings.DYNAMIC_KEYS}, tables=tables)
+        self._with_dynamic_keys.add(database)
+        return output
 
     async def _with_database(self, database: Database, sql: str, chosen: Settings) -> str:
         if not (marked := hiding.marked_tables(sql)):

@@ -48,8 +48,8 @@ class Group:
                 await context.timers.sleep(self.wake, max(now + 1, min(runner.look_at for runner in runners)))
 
     async def _evaluate(self, planned: dict[Runner, Run], on_slot: Callable[[], None]) -> None:
-        context, source = self._context, next(iter(planned.values())).workflow.queue_key
-        async with Turn(context, source, [runner.ref for runner in planned]) as turn:
+        context, first = self._context, next(iter(planned.values())).workflow
+        async with Turn(context, first, [runner.ref for runner in planned]) as turn:
             on_slot()
             if task := asyncio.current_task():
                 context.running.add(task)

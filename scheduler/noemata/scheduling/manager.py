@@ -181,7 +181,8 @@ class Manager:
         context.timed_out &= context.assigned
         self.runners |= {ref: Runner(ref, context) for ref in sorted(context.assigned - self.runners.keys())}
         mine = {ref: workflow for ref in context.assigned if (workflow := listing.runnable(ref))}
-        context.queue.several_sources = len({workflow.queue_key for workflow in mine.values()}) > 1
+        context.queue.several_sources = len({workflow.source for workflow in mine.values()}) > 1
+        context.queue.several_teams = len({workflow.team for workflow in mine.values()}) > 1
         self._scheduled = scheduled = {ref: workflow for ref, workflow in mine.items() if workflow.schedule}
         plans, old = plan_groups(self.runners, mine, share=context.config.shared_scans), self._groups
         self._groups = {key: old.pop(key) for key in plans if key in old and not old[key][1].done()}

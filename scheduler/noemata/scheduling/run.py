@@ -109,7 +109,7 @@ class Run:
         try:
             record = await self._slice(lease, scans)
             while record.outcome == "yielded":
-                async with Turn(context, self.workflow.queue_key, [self.workflow.ref]) as turn:
+                async with Turn(context, self.workflow, [self.workflow.ref]) as turn:
                     if self._superseded():
                         with suppress(NoemataError):
                             await lease.write(lease.record.released())

@@ -45,7 +45,7 @@ async def _run(context: Context, workflow: Workflow, revision: str | None, reque
     storage, monotonic, ref = context.storage, asyncio.get_running_loop().time, workflow.ref
     store, deadline, hurried = StateStore(ref, storage), monotonic() + WAIT_SECONDS, False
     while monotonic() < deadline and not context.stopping:
-        async with Turn(context, workflow.queue_key, [ref]) as turn:
+        async with Turn(context, workflow, [ref]) as turn:
             store.forget()
             record, now = await store.record(), storage.clock()
             free = await context.leases.free(record)

@@ -10,6 +10,7 @@ from noemata.queries.ports import Caller
 from noemata.scheduling.context import Context
 from noemata.scheduling.queue import TIMED_OUT
 from noemata.support.tasks import wait_for_event
+from noemata.workspace.workflow import Workflow
 
 Result = TypeVar("Result")
 
@@ -17,13 +18,14 @@ Result = TypeVar("Result")
 class Turn:
     """Entering it waits for a slot, which its first query then uses."""
 
-    def __init__(self, context: Context, source: str, refs: Sequence[str]) -> None:
-        self._context, self._source = context, source
+    def __init__(self, context: Context, workflow: Workflow, refs: Sequence[str]) -> None:
+        """All of `refs` have the source and the team of this workflow."""
+        self._context, self._source, self._team = context, workflow.source, workflow.team
         self._entry = self._source_of(refs)
         self._unused = False
 
     async def __aenter__(self) -> Self:
-        await self._context.queue.take(self._entry)
+        await self._context.queue.take(self._entry, self._team)
         self._unused = True
         return self
 
@@ -33,7 +35,7 @@ class Turn:
     def _give_back_unused(self) -> None:
         if self._unused:
             self._unused = False
-            self._context.queue.give_back(self._entry)
+            self._context.queue.give_back(self._entry, self._team)
 
     async def send(self, callers: Sequence[Caller], query: Callable[[], Awaitable[Result]]) -> Result:
         """A query that an outage broke is sent once more, so the outage consumes nothing. More could crash a server."""
@@ -62,7 +64,7 @@ class Turn:
         else:
             self._give_back_unused()
             began = clock()
-            await context.queue.take(source, first=True)
+            await context.queue.take(source, self._team, first=True)
             for caller in callers:
                 caller.waited(clock() - began)
         try:
@@ -71,7 +73,7 @@ class Turn:
             context.timed_out.update(refs)
             raise
         finally:
-            context.queue.give_back(source)
+            context.queue.give_back(source, self._team)
         context.timed_out.difference_update(refs)
         return result
 

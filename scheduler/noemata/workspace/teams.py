@@ -7,7 +7,7 @@ from typing import Self
 
 from noemata.alerts.labels import label_name
 from noemata.config import Config
-from noemata.config.teams import TeamConfig, team_of
+from noemata.config.teams import TeamConfig
 from noemata.support.times import Millis, format_duration
 from noemata.workspace.catalog import Catalog, build_catalog
 from noemata.workspace.names import FRAME, TEMPLATES, is_kind, is_rule_file, shared_path
@@ -24,8 +24,8 @@ _PLATFORM = ""
 class Teams:
     configured: Sequence[TeamConfig] = ()
     default_timeout: Millis = 0
-    # The folders that were teams' when the files were published. One with no team here must not run as the server.
-    published: Sequence[str] = ()
+    # As `folders`, when the files were published. A folder must not run as the server, or as another team.
+    published: Mapping[str, str] = field(default_factory=dict)
     # More enforced labels, by the canonical path of a file.
     labels: Mapping[str, Labels] = field(default_factory=dict)
 
@@ -34,8 +34,9 @@ class Teams:
         return cls(config.teams, config.workflows.timeout)
 
     @property
-    def folders(self) -> list[str]:
-        return [team.prefix for team in self.configured]
+    def folders(self) -> dict[str, str]:
+        """The name of each one's team."""
+        return {team.prefix: team.name for team in self.configured}
 
     def folder_of(self, path: str) -> str:
         """Empty for the platform's files."""
@@ -81,7 +82,8 @@ def _can_be_used(path: str) -> bool:
 def _enforced(
     catalog: Catalog, home: str, teams: Teams, files: Mapping[str, bytes], earlier: Catalog | None
 ) -> Catalog:
-    team = team_of(teams.configured, home) if home in teams.folders else None
+    name = teams.published.get(home) or teams.folders.get(home)
+    team = next((each for each in teams.configured if (each.prefix, each.name) == (home, name)), None)
     unchanged = earlier.scopes[home].workflows if earlier and home in earlier.scopes else {}
 
     def labels_for(ref: str) -> Labels:
@@ -128,7 +130,7 @@ def _refusals(catalog: Catalog, home: str, team: TeamConfig | None) -> Iterator[
     enabled = [workflow for _, workflow in sorted(catalog.workflows.items()) if workflow.enabled]
     for position, workflow in enumerate(enabled):
         if team is None:
-            yield workflow.problem("", f"{home} was published as a team's folder, and this config has no such team")
+            yield workflow.problem("", f"{home} was published for a team that this config does not have there")
         elif fault := _past_a_limit(workflow, team, position, len(enabled)):
             yield workflow.problem("", fault)
 

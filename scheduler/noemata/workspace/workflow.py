@@ -49,11 +49,6 @@ class Workflow:
         """What it reads first. Raw SQL names no table, so its file stands for one."""
         return next((step.view.source.text for step in self.plan.steps if step.view), self.ref.partition("#")[0])
 
-    @property
-    def queue_key(self) -> str:
-        """With whom it waits for a query's slot. A team gets no more slots by naming more tables."""
-        return f"\0team {self.team}" if self.team else self.source
-
     def problem(self, at: str, message: str) -> Problem:
         """With no field, it is about the whole definition."""
         return Problem(self.path, at or self.ref.partition("#")[2], message, self.ref)

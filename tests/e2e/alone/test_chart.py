@@ -66,7 +66,7 @@ def test_install_upgrade_lose_a_namespace_and_uninstall(helm, unwatched_team, tm
     a.kubectl("delete", "namespace", a.namespace)
     b.kubectl("delete", "rolebinding", "noemata-operator")
     operators("delete", "pods", "--all")
-    team.until(lambda: team.operator_log().count("watch.failed") >= 2, "both watches to be refused", interval=2)
+    team.until(lambda: team.operator_log().count("watch.failed") >= 4, "both watches to be refused", interval=2)
     team.kubectl.apply(workspace_resource("db", folder_of("db")))
     team.wait_for_workspace("db")
     team.until(lambda: not a.alerts(), "the deleted namespace's alert to end")

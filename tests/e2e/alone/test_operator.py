@@ -1,5 +1,7 @@
 """Scenarios that disturb the operator, or need it to themselves."""
 
+import json
+
 from noemata.schema.record import SCHEMA_VERSION
 from tests.e2e.at_rest import assert_only_the_lease_is_written
 from tests.e2e.stack import OPERATOR_NAMESPACE
@@ -69,3 +71,19 @@ def test_at_rest_with_50_deployments_it_writes_only_its_lease(team):
 
     team.until(ready, "50 deployments", interval=2)
     assert_only_the_lease_is_written(team, ["prod", *names])
+
+
+def test_a_workspace_that_python_cannot_parse_stops_nobody(unwatched_team):
+    team = unwatched_team
+    deep = json.dumps(workspace_resource("deep", {"x.frame.json": {"view": "HERE"}}))
+    team.kubectl("create", "-f", "-", input=deep.replace('"HERE"', "[" * 1500 + "]" * 1500))
+    before = [container_of(pod)["restartCount"] for pod in team.stack.api.find("Pod", OPERATOR_NAMESPACE)]
+    try:
+        team.deploy(workspace_resource("web", folder_of("web")), replicas=0)
+        team.wait_for_workspace("web")
+        assert "nested deeper" in team.kubectl("get", "nmw", "deep", "--output=wide")
+        assert [container_of(pod)["restartCount"] for pod in team.stack.api.find("Pod", OPERATOR_NAMESPACE)] == before
+    finally:
+        team.kubectl("delete", "nmw", "deep")
+        # Their logs hold kopf's traceback, which other scenarios look for.
+        team.stack.kubectl.within(OPERATOR_NAMESPACE)("delete", "pods", "--all")

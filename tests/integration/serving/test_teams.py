@@ -117,6 +117,11 @@ GOOD = {
     "disappears": detector("disappears", group_by="Name", after="5m"),
     "change": detector("value_change", value="Errors", group_by="Name"),
     "steps": [query("a", "SELECT Name FROM view"), query("b", "SELECT Name FROM a"), emit("b", key="Name")],
+    "needs-a-row": [
+        query("a", "SELECT groupArray(Name) AS names, count() AS n FROM view"),
+        query("b", "SELECT has((SELECT names FROM a), 'a'), intDiv(1, (SELECT sum(n) FROM a))"),
+        emit("b"),
+    ],
     "throws-on-any-row": detector("threshold", value="max(throwIf(Errors >= 0))", above=1, group_by="Name"),
 }
 BAD = {

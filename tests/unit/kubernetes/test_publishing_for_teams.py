@@ -34,7 +34,8 @@ class Publisher:
 
     async def compile(self, workflow):
         self.compiled.append(workflow.ref)
-        view = workflow.plan.steps[0].view
+        if (view := workflow.plan.steps[0].view) is None:
+            return None
         text = f"{workflow.definition} {view.source.text} {[each.text for each in view.scalars.values()]}"
         if "Busy" in text:
             raise NoVerdictError("too many queries")
@@ -42,12 +43,12 @@ class Publisher:
             await asyncio.Event().wait()
         return next((workflow.problem("", f"unknown {word}") for word in self.unknown if word in text), None)
 
-    async def __call__(self, *sources):
+    async def __call__(self, *sources, teams=TEAMS):
         self.compiled = []
         bundle = Bundle(deployment="ns/prod", inputs="i", workspaces=list(sources))
-        revision = await publish_bundle(self.store, bundle, TEAMS, self.compile)
+        revision = await publish_bundle(self.store, bundle, teams, self.compile)
         contents = await Revisions(self.store).files(revision)
-        self.catalog = catalog_of(contents, teams_in(revision.notes, TEAMS))
+        self.catalog = catalog_of(contents, teams_in(revision.notes, teams))
         self.files = {path.removeprefix("@frames/"): json.loads(content) for path, content in contents.items()}
         self.verdicts = Notes.of(revision.notes).workspaces
         return {name: verdict.reason or verdict.accepted for name, verdict in self.verdicts.items()}
@@ -89,9 +90,9 @@ async def test_a_deleted_workspaces_frame_stays_for_as_long_as_another_needs_it(
     middle = {f"web/{FRAME}": extending("base"), "base.frame.json": frame(X="2")}
     await publish(top, user, source("middle", middle | {"unused.frame.json": frame(), "m.workflows.json": checks()}))
     for _ in range(2):
-        assert await publish(top, user) == {"top": True, "user": "FrameDeleted"}
+        assert await publish(top, user) == {"top": True, "user": "FileDeleted"}
         assert publish.files == top.files | user.files | middle
-    assert "add a frame at that path" in publish.verdicts["user"].problems[0]
+    assert "add a file at that path" in publish.verdicts["user"].problems[0]
 
     mended = source("user", user.files | {"web/index.frame.yaml": extending("index")})
     assert await publish(top, mended) == {"top": True, "user": True}
@@ -146,3 +147,70 @@ async def test_a_table_that_has_vanished_blocks_nobody(publish):
     assert await publish(source("top", {FRAME: frame(X="2")}), source("a/w", user)) == {"top": True, "a/w": True}
     more = source("a/w", user | {"more.workflows.json": checks()})
     assert await publish(source("top", {FRAME: frame(X="2")}), more) == {"top": True, "a/w": True}
+
+
+async def test_last_good_files_follow_their_team_to_another_folder(publish):
+    other = {FRAME: frame(), CHECKS: checks(value="Gone")}
+    await publish(source("a/w", GOOD), source("b/w", other))
+    publish.unknown.add("Gone")
+    swapped = [{"name": name, "folder": folder, "username": name} for name, folder in ("ab", "ba")]
+    typo = source("a/w", GOOD | {CHECKS: checks(value="Erors")}, folder="@frames/b/")
+    moved = typo, source("b/w", other, folder="@frames/a/")
+    verdicts = await publish(*moved, teams=Teams.of(Config.model_validate({"teams": swapped})))
+    assert verdicts == {"a/w": "QueryRefused", "b/w": True}
+    assert (publish.files[f"b/{CHECKS}"], publish.files[f"a/{CHECKS}"]) == (checks(), checks(value="Gone"))
+
+
+async def test_a_team_that_moves_onto_the_platforms_path_is_refused_alone(publish):
+    top = {f"new/{FRAME}": frame(X="1")}
+    await publish(source("a/w", GOOD), source("top", top))
+    moved = Teams.of(Config.model_validate({"teams": [{"name": "a", "folder": "new", "username": "a"}]}))
+    verdicts = await publish(source("a/w", GOOD, folder="@frames/new/"), source("top", top | GOOD), teams=moved)
+    assert (verdicts, publish.files) == ({"a/w": False, "top": True}, top | GOOD)
+
+
+async def test_a_deleted_template_does_not_give_way_to_the_platforms(publish):
+    def template(above):
+        return {"c.templates.json": {"t": {"workflow": checks(above=above)["w"]}}}
+
+    top, user = (
+        source("top", {FRAME: frame()} | template(1000)),
+        source("a/w", {CHECKS: {"w": {"use": "c.templates.json#t"}}}),
+    )
+    await publish(top, user, source("a/templates", template(5)))
+    assert await publish(top, user) == {"top": True, "a/w": "FileDeleted"}
+    assert publish.catalog.find("w").plan.steps[0].spec.above == 5
+
+
+async def test_a_deleted_recording_rule_stays_without_its_files_alerts_until_another_records_it(publish):
+    def rules(name, *written):
+        return source(f"a/{name}", {f"{name}.rules.yaml": {"groups": [{"name": "g", "rules": list(written)}]}})
+
+    user = rules("user", {"alert": "Down", "expr": "job:up == 0"})
+    await publish(user, rules("old", {"record": "job:up", "expr": "up"}, {"alert": "Old", "expr": "up"}))
+    for _ in range(2):
+        assert await publish(user) == {"a/user": "FileDeleted"}
+        assert [(each.name, each.uses) for each in publish.catalog.workflows.values()] == [
+            ("Down", ("@frames/a/old.rules.yaml",))
+        ]
+    assert await publish(user, rules("new", {"record": "job:up", "expr": "min(up)"})) == {"a/user": True, "a/new": True}
+    assert "a/old.rules.yaml" not in publish.files
+
+
+async def test_a_teams_workspace_replaces_only_its_own_folder_of_what_was_published_by_hand(publish):
+    by_hand = GOOD | {"a/old.workflows.json": checks(), f"b/{CHECKS}": checks()}
+    await Revisions(publish.store).publish(
+        {f"@frames/{path}": json.dumps(each).encode() for path, each in by_hand.items()}
+    )
+    team = source("a/w", {CHECKS: checks()})
+    for _ in range(2):
+        assert await publish(team) == {"a/w": True}
+        assert set(publish.files) == {*GOOD, f"a/{CHECKS}", f"b/{CHECKS}"}
+    await publish(team, source("top", {FRAME: frame()}))
+    assert set(publish.files) == {FRAME, f"a/{CHECKS}", f"b/{CHECKS}"}
+
+
+async def test_the_platform_may_opt_out_of_a_teams_veto(publish):
+    await publish(source("top", {FRAME: frame(X="1")}), source("a/w", {CHECKS: checks()}))
+    forced = source("top", {FRAME: frame(X="Erors")}, skips_query_check=True)
+    assert await publish(forced, source("a/w", {CHECKS: checks()})) == {"top": True, "a/w": True}

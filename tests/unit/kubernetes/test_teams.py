@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from noemata.config import Config
 from noemata.publishing.formats import Notes, Verdict
@@ -12,6 +14,8 @@ from noemata.support.times import MINUTE
 from noemata_operator.children import jobs, schedulers
 from noemata_operator.children.config import config_document
 from noemata_operator.children.naming import Key, Owner
+from noemata_operator.children.newer_keys import newer_keys
+from noemata_operator.cluster.nesting import shallow
 from noemata_operator.decisions.health import health_of
 from noemata_operator.decisions.publishing import workspace_obstacle
 from noemata_operator.decisions.selection import Candidates, select, sources_of
@@ -101,7 +105,8 @@ def test_prometheus_rules_are_taken_under_the_same_rules_but_never_noematas_own(
 
 def test_a_namespace_that_cannot_be_read_keeps_its_workspaces():
     verdict = Verdict(digest="d", paths=[], accepted=True, folder="@frames/payments/")
-    notes = Notes(workspaces={"pay/w": verdict, "PrometheusRule/pay/r": verdict, "gone/w": verdict, "pay": verdict})
+    names = ("pay/w", "PrometheusRule/pay/r", "gone/w", "pay")
+    notes = Notes(workspaces=dict.fromkeys(names, verdict), teams={verdict.folder: "payments"})
     sources = sources_of([], SPEC, {"pay"}, notes)
     assert [(each.name, each.is_unseen) for each in sources] == [("pay/w", True), ("PrometheusRule/pay/r", True)]
     assert sources_of([], spec_of(), {"pay"}, notes) == []
@@ -168,3 +173,21 @@ def test_the_same_faults_keep_their_words_so_that_a_status_at_rest_is_not_writte
     assert (first.failing, said.split("\n")[:2]) == (2, ["2 of 3 workflows cannot alert.", f"f#a: {stale % '10:00'}"])
     assert health_of(verdict, {"f#a": stale % "10:01"}, said) == first
     assert "error 60" in health_of(verdict, {"f#a": "ClickHouse error 60: no table"}, said).claim[3]
+
+
+@pytest.mark.parametrize("field", [{"enforcedNamespaceLabel": "namespace"}, {"prometheusRules": {}}])
+def test_an_image_that_knows_no_teams_refuses_what_goes_with_them(field):
+    assert newer_keys(spec_of(**field)) == ["teams"]
+
+
+JSON = st.recursive(
+    st.text('[]{}"\\é\n') | st.none(), lambda inner: st.lists(inner) | st.dictionaries(st.text('[}"\\'), inner)
+)
+
+
+@given(JSON, st.sampled_from([50, 150, 9000]))
+def test_a_value_that_is_nested_too_deep_is_cut_and_its_neighbours_stay_whole(value, depth):
+    written = json.dumps(value)
+    before, deep, after = json.loads(shallow(f"[{written}, {'[' * depth}{written}{']' * depth}, {written}]".encode()))
+    assert before == after == value
+    assert json.dumps(deep) == ("[" * 50 + written + "]" * 50 if depth == 50 else "[" * 99 + "null" + "]" * 99)

@@ -1,14 +1,22 @@
 """What a team's files can see and change, and the labels and limits that they are under."""
 
+import asyncio
 import json
+from dataclasses import replace
 
 import pytest
+import yaml
 from pydantic import ValidationError
 
 from noemata.alerts.identity import labels_of
+from noemata.clickhouse.database import ClickHouseError
 from noemata.config import Config
 from noemata.evaluation.backtest import evaluate
 from noemata.evaluation.evaluation import Circumstances
+from noemata.queries.executor import Executor
+from noemata.queries.ports import Caller, Usage
+from noemata.queries.settings import DYNAMIC_KEYS
+from noemata.scheduling.queue import TIMED_OUT, Queue
 from noemata.sql.scan import Groups
 from noemata.support.times import DAY, HOUR, MINUTE
 from noemata.workspace.schedule import Cron
@@ -114,13 +122,9 @@ def test_a_rename_takes_no_state_from_outside_the_team():
     assert found.renamed_from == {f"{A}#w": [f"{A}#old", "@frames/a/x.workflows.json#old"]}
 
 
-def test_teams_share_no_scan_and_each_waits_as_one():
+def test_teams_share_no_scan():
     found = catalog({A: {"v": CHECK, "w": CHECK}, B: {"w": CHECK}, "@frames/index.workflows.json": {"w": CHECK}})
     assert len({each.scan_key for each in found.workflows.values()} - {None}) == 3
-    found = catalog(
-        {A: {"w": CHECK}, "@frames/a/x.frame.json": reading("x"), "@frames/a/x.workflows.json": {"w": CHECK}}
-    )
-    assert len({each.queue_key for each in found.workflows.values()}) == 1
 
 
 @pytest.mark.parametrize(
@@ -157,10 +161,11 @@ def test_the_shortest_interval_of_a_cron_schedule(expression, shortest):
     assert Cron(expression=expression).shortest == shortest
 
 
-def test_a_folder_that_was_published_for_a_team_never_runs_as_the_server():
-    found = catalog({A: {"w": CHECK}, B: {"w": CHECK}}, Teams(published=["@frames/a/"]))
+@pytest.mark.parametrize("configured", [NO_TEAMS, teams()], ids=["the server", "another team"])
+def test_a_folder_that_was_published_for_a_team_runs_as_nobody_else(configured):
+    found = catalog({A: {"w": CHECK}, B: {"w": CHECK}}, replace(configured, published={"@frames/a/": "former"}))
     assert list(found.workflows) == [f"{B}#w"]
-    assert "no such team" in found.invalid[f"{A}#w"]
+    assert "a team that this config does not have" in found.invalid[f"{A}#w"]
 
 
 def test_an_edit_leaves_other_workflows_the_same_objects():
@@ -240,3 +245,52 @@ async def test_only_a_new_alert_gets_its_deployments_labels(first):
         {"Name": "y"},
         {"noemata_namespace": "ns", "noemata_deployment": "prod", "x": "1"},
     )
+
+
+@pytest.mark.parametrize("source", ["table", TIMED_OUT])
+async def test_a_team_with_stuck_queries_leaves_slots_to_another_team_and_to_its_own_other_tables(source):
+    queue = Queue(8)
+    queue.several_teams = queue.several_sources = True
+
+    async def granted(sources, team):
+        takes = [asyncio.create_task(queue.take(each, team)) for each in sources]
+        await asyncio.sleep(0)
+        await asyncio.sleep(0)
+        count = sum(take.done() for take in takes)
+        for take in takes:
+            take.cancel()
+        return count
+
+    stuck = await granted([source] * 20, "a")
+    assert await granted(["healthy"], "a") == 1
+    assert stuck + 1 + await granted(map(str, range(20)), "a") == 6
+    assert await granted([source], "b") == await granted([source], None) == 1
+
+
+def test_manifest_takes_a_teams_folder_off_its_paths_and_no_other_folder(workspace):
+    files = {"@frames/a/web/index.frame.json": frame(), "@frames/a/web/index.workflows.json": {"w": CHECK}}
+
+    def paths(*words):
+        printed = workspace.noemata("manifest", "--deployment=alerts/prod", "--folder=a/web", *words).stdout
+        spec = yaml.safe_load(printed)["spec"]
+        assert spec["deploymentRef"] == {"name": "prod", "namespace": "alerts"}
+        return {path.rpartition("/")[0] for path in spec["files"]}
+
+    workspace.write(files)
+    assert paths("--namespace=a") == {"a/web"}
+    workspace.configure(teams=[{"name": "a", "username": "a"}])
+    assert (paths("--namespace=a"), paths("--namespace=alerts")) == ({"web"}, {"a/web"})
+
+
+async def test_a_query_that_names_a_newer_setting_does_not_make_an_old_server_refuse_the_next():
+    class OldServer:
+        async def query(self, sql, settings, **_):
+            if named := DYNAMIC_KEYS.keys() & {*settings, sql}:
+                raise ClickHouseError(f"unknown {named}", 47)
+            return b"rows"
+
+    executor, deadline = Executor(OldServer(), Config().workflows), asyncio.get_running_loop().time() + 60
+    caller = Caller("ref", None, deadline, Usage())
+    with pytest.raises(ClickHouseError):
+        await executor.send(next(iter(DYNAMIC_KEYS)), "TSV", [caller], deadline)
+    assert await executor.send("SELECT 1", "TSV", [caller], deadline) == b"rows"

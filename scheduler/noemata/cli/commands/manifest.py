@@ -33,7 +33,8 @@ def manifest(
     name = kubernetes_name("--name", name or deployment)
     namespace = namespace and kubernetes_name("--namespace", namespace)
     root = config_path(ctx).absolute().parent
-    report = validate_shared(root, offline_ranking(ctx), offline_teams(ctx))
+    teams = offline_teams(ctx)
+    report = validate_shared(root, offline_ranking(ctx), teams)
     draft = report.files
     under = unicodedata.normalize("NFC", folder).removeprefix("./").removeprefix(ROOT).strip("/")
     prefix = f"{ROOT}/{under}/" if under else f"{ROOT}/"
@@ -47,9 +48,8 @@ def manifest(
     for path in sorted(draft.keys() - files.keys()):
         if is_access_file(path) and prefix.startswith(path.rpartition("/")[0] + "/"):
             print(f"note: {printable(path)} guards this folder, so another workspace must hold it", file=sys.stderr)
-    if has_namespace and elsewhere != namespace:
-        # The operator puts a team's files under the team's folder.
-        home = offline_teams(ctx).folder_of(prefix) or prefix
+    if has_namespace and elsewhere != namespace and (home := teams.folder_of(prefix)):
+        # The operator puts a team's files under the team's folder again.
         files = {f"{ROOT}/{path.removeprefix(home)}": content for path, content in files.items()}
     resource = workspace_resource(files, name, reference, namespace)
     if size_of(resource) > CLIENT_SIDE_BYTES:
