@@ -70,13 +70,13 @@ async def read_record(store: FileStore, *, fresh: bool = False) -> SchemaRecord 
         ) from None
 
 
-async def read_store_id(store: FileStore) -> str | None:
-    """None for a store that only the first release has upgraded."""
-    content = await read_current(store, ID_PATH)
-    return content.decode(errors="replace") if content else None
+async def read_store_id(store: FileStore, *, fresh: bool = False) -> str | None:
+    """None for a store that only the first release has upgraded. It is the file's hash, and so outlives its content."""
+    version = (await store.stat([ID_PATH], fresh=fresh)).get(ID_PATH)
+    return version.hash[:32] if version else None
 
 
 async def write_record(store: FileStore, record: SchemaRecord) -> None:
-    if await read_current(store, ID_PATH, fresh=True) is None:
+    if await read_store_id(store, fresh=True) is None:
         await replace(store, ID_PATH, uuid.uuid4().hex.encode(), times.now())
     await replace(store, RECORD_PATH, record.model_dump_json().encode(), times.now())
