@@ -143,7 +143,9 @@ class Operations:
             if record is NO_RECORD:
                 return
             # A corrupt record may have lost its cursor, and no occurrence may run twice.
-            cursor = record.cursor or (schedule.latest(self._storage.clock()) if schedule else None)
+            cursor = record.cursor or (
+                schedule.latest(self._storage.clock()) if schedule and status.is_corrupt else None
+            )
             if await store.replace(record, replace(record.released(), reset=True, cursor=cursor)):
                 with suppress(CoordinationError):
                     await ChangeFeed(self._storage.coordinator).post(ref)

@@ -8,8 +8,9 @@ from noemata.state.store import StateStore
 from tests.unit.simulation.chaos import play
 
 # Rare coincidences: a reset on a replica that remembers an old alert, a replica that is taken for dead during its
-# handover, a failed commit that is tried again after a trigger, and a resolution whose repeats all fail.
-RARE = {624, 643, 3278, 4897}
+# handover, a failed commit that is tried again after a trigger, a resolution whose repeats all fail, and a reset of a
+# workflow that has a record but has never run.
+RARE = {624, 643, 3278, 4897, 8140}
 SEEDS = sorted({*range(int(os.environ.get("SEEDS", "40"))), *RARE})
 
 
