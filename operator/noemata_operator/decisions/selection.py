@@ -64,11 +64,17 @@ def sources_of(
 
 
 def _unseen_sources(spec: DeploymentSpec, unseen: Collection[str], notes: Notes) -> Iterator[Source]:
-    folders = {team.name: team.prefix for team in spec.teams}
     for name, verdict in notes.workspaces.items():
-        folder = folders.get(notes.teams.get(verdict.folder, ""))
-        if folder and "/" in name and name.split("/")[-2] in unseen:
-            yield Source(name, _UNSEEN, {}, folder, verdict.labels, is_unseen=True)
+        if "/" not in name or (namespace := name.split("/")[-2]) not in unseen:
+            continue
+        same = (team for team in spec.teams if team.name == notes.teams.get(verdict.folder))
+        renamed = (
+            team
+            for team in spec.teams
+            if team.prefix == verdict.folder and (namespace in team.namespaces or team.namespace_selector)
+        )
+        if team := next(same, None) or next(renamed, None):
+            yield Source(name, _UNSEEN, {}, team.prefix, verdict.labels, is_unseen=True)
 
 
 def needs_namespace_labels(spec: DeploymentSpec) -> bool:

@@ -69,7 +69,8 @@ class _Acceptance:
                 trial.files[path] = content
             else:
                 trial.clashes.setdefault(name, []).append(f"{path}: {described(holder)} has this path too")
-        trial.files |= beside(self._left, trial.files, self._teams)
+        before = {path: content for files in self._last_good.values() for path, content in files.items()}
+        trial.files |= beside(self._left, trial.files, before, self._teams)
         self._catalog = catalog_of(trial.files, self._teams, self._catalog)
         for problem in self._catalog.problems:
             trial.problems.setdefault(trial.owners.get(canonical(problem.path), ""), []).append(problem)

@@ -27,6 +27,7 @@ from noemata.queries.ports import Caller
 from noemata.queries.series import find_tables
 from noemata.queries.settings import OVER_NO_ROWS
 from noemata.sql.scan import Groups, Read, Scan
+from noemata.sql.tokens import tokenize
 from noemata.support import times
 from noemata.support.errors import NoemataError
 from noemata.workspace.problems import Problem
@@ -38,11 +39,19 @@ _ANY_AGE = Freshness(365 * times.DAY)
 # ClickHouse or a shard is overloaded, starting or cut off, which says nothing about the query.
 _PASSING = frozenset({32, 198, 201, 202, 209, 210, 236, 241, 242, 279, 394, 439, 499, 519, 695, 696, 722, 999})
 # A name, a type, a grant or the syntax is wrong, whatever the rows.
-_STATIC = frozenset({10, 16, 42, 43, 46, 47, 60, 62, 63, 81, 179, 184, 207, 215, 352, 386, 403, 497}) | LOGIN_REFUSED
+_STATIC = frozenset({10, 16, 42, 43, 46, 47, 50, 59, 60, 62, 63, 81, 179, 184, 207, 215, 352, 386, 403, 497})
 
 
 class NoVerdictError(NoemataError):
     """The same query may compile later."""
+
+
+def _has_a_subquery_in_an_expression(sql: str) -> bool:
+    words = [token.keyword or token.text for token in tokenize(sql)]
+    return any(
+        (bracket, first) in (("(", "SELECT"), ("(", "WITH")) and before not in ("FROM", "JOIN", "AS", "ALL", "DISTINCT")
+        for before, bracket, first in zip(words, words[1:], words[2:], strict=False)
+    )
 
 
 class _NoRows(Executor):
@@ -50,7 +59,8 @@ class _NoRows(Executor):
 
     def __init__(self, database: Database, config: Config) -> None:
         super().__init__(database, config.workflows.model_copy(update={"max_replica_lag": None}), config.metrics)
-        self.has_read_a_step = False
+        # Both are about the latest query.
+        self.has_read_a_step = self.runs_a_subquery = False
         self._compiled: dict[tuple[Scan, bool], Groups] = {}
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
@@ -73,7 +83,7 @@ class _NoRows(Executor):
         tables: Sequence[ExternalTable] = (),
     ) -> bytes:
         callers[0].freshness = _ANY_AGE
-        self.has_read_a_step = bool(tables)
+        self.has_read_a_step, self.runs_a_subquery = bool(tables), _has_a_subquery_in_an_expression(sql)
         sql = sql if extra is OVER_NO_ROWS else f"SELECT * FROM (\n{sql}\n) LIMIT 0"
         return await super().send(sql, format, callers, deadline, extra, tables)
 
@@ -95,15 +105,19 @@ class Compiler:
             return None
         at = trace.step.field if trace.step else ""
         code = error.code if isinstance(error, ClickHouseError) else None
-        if isinstance(error, OutOfTimeError):
-            # A mistake is refused at once, so a server that answers has been running a scalar subquery.
+        if isinstance(error, OutOfTimeError) and queries.runs_a_subquery:
             await self._require_an_answer()
             return None
-        if code in _PASSING or isinstance(error, UnreachableError | NotFreshError):
+        if code in _PASSING or isinstance(error, UnreachableError | NotFreshError | OutOfTimeError):
             await self._require_an_answer()
             raise NoVerdictError(str(workflow.problem(at, str(error))))
         # An earlier step gave no rows here, which in a real run it may never do.
-        if queries.has_read_a_step and code is not None and code not in _STATIC:
+        if (
+            queries.has_read_a_step
+            and queries.runs_a_subquery
+            and code is not None
+            and code not in _STATIC | LOGIN_REFUSED
+        ):
             return None
         return workflow.problem(at, str(error))
 

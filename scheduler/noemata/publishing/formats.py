@@ -17,6 +17,8 @@ RULE_KIND = "PrometheusRule"
 
 
 def described(name: str) -> str:
+    if not name:
+        return "what `noemata publish` left"
     return name.replace("/", " ", 1) if name.count("/") == 2 else f"NoemataWorkspace {name}"
 
 

@@ -20,6 +20,7 @@ Compile = Callable[[Workflow], Awaitable[Problem | None]]
 CHECK_SECONDS = 60
 AT_ONCE = 4
 ENOUGH_PROBLEMS = 10
+_NO_TIME = "there was no time left to compile its queries; if this goes on, split it or set skipQueryCheck"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,8 @@ class QueryCheck:
         found: defaultdict[str, Refusal] = defaultdict(Refusal)
 
         async def check_team(workspaces: Mapping[str, Sequence[_Change]]) -> None:
-            for changes in workspaces.values():
+            # One that uses up all the time at every try must not always go before the others.
+            for changes in sorted(workspaces.values(), key=len):
                 await self._check_workspace(changes, after, found)
 
         # Teams go side by side, so that one's slow queries use up nobody else's time.
@@ -107,7 +109,7 @@ class QueryCheck:
                 await asyncio.gather(*(work() for _ in range(AT_ONCE)))
         for change in unfinished.values():
             if change.owner in change.authors and change.owner not in found:
-                found[change.owner] = Refusal(["there was no time left to compile its queries"], is_pending=True)
+                found[change.owner] = Refusal([_NO_TIME], is_pending=True)
 
     async def _check(self, change: _Change, after: Snapshot, found: dict[str, Refusal]) -> int:
         """How much it counts towards enough problems."""

@@ -1,14 +1,14 @@
 """Publishes a bundle of workspaces as one revision, with the verdicts in its notes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
 from noemata.publishing.acceptance import MAX_PROBLEM_LENGTH, MAX_PROBLEMS, Files, accept
 from noemata.publishing.formats import Bundle, Notes, Source, Verdict
-from noemata.publishing.leftovers import file_is_gone, still_needed
+from noemata.publishing.leftovers import file_is_gone, still_needed, without_alerts
 from noemata.publishing.query_check import Compile, QueryCheck, Refusal, Snapshot
 from noemata.publishing.revisions import Revision, Revisions
 from noemata.store.files import FileStore, StoreError
@@ -24,7 +24,9 @@ async def publish_bundle(
     revisions = Revisions(store)
     current = await revisions.current(fresh=True)
     hashes = current.files if current else {}
-    before = Notes.of(current.notes) if current and current.managed_by else Notes(inherited=list(hashes))
+    before = Notes.of(current.notes if current else {})
+    if not (current and current.managed_by):
+        before = Notes(inherited=list(hashes), teams=before.teams)
     stored = {file.path: content for file, content in (await store.read(current.file_ids if current else [])).items()}
     before, stored = _following_teams(before, stored, bundle.workspaces, teams)
     # Files never stay behind in the folder of a team that their namespace has left.
@@ -38,24 +40,26 @@ async def publish_bundle(
     by_hand = {
         path: stored[path] for path in before.inherited if path in stored and teams.folder_of(path) not in served
     }
-    managed = {path: stored[path] for path in sorted(stored.keys() - before.inherited)}
-    old = _snapshot(managed | by_hand, staying, teams, None)
+    old = _snapshot(stored, staying, teams, None)
     gone = {path for name, verdict in before.workspaces.items() if name not in staying for path in verdict.paths}
-    left = _needed({path: stored[path] for path in (*gone, *before.leftovers) if path in stored}, old)
+    leaving = {*gone, *before.leftovers, *before.inherited} - by_hand.keys()
+    left = without_alerts(_needed({path: stored[path] for path in leaving & stored.keys()}, old, by_hand))
 
     new, verdicts = await _accept_what_compiles(bundle.workspaces, last_good, left | by_hand, old, teams, compile)
-    unowned = {path: new.files[path] for path in left if path in new.files and not new.owner_of(path)}
-    leftovers = _needed(unowned, new)
-    files = {path: content for path, content in new.files.items() if path in leftovers or path not in unowned}
-    verdicts = _with_workflows(verdicts, new, leftovers)
-
     # A first workspace with an error must not take away the alerts that `noemata publish` had put there.
-    replaced = {verdict.folder for verdict in verdicts.values() if verdict.accepted}
+    replaced = {verdict.folder for verdict in verdicts.values() if verdict.accepted or verdict.paths}
     inherited = [
         path
         for path in before.inherited
         if teams.folder_of(path) not in replaced and not (new.owner_of(path) and path in by_hand)
     ]
+    unowned = {
+        path: new.files[path] for path in left.keys() - inherited if path in new.files and not new.owner_of(path)
+    }
+    leftovers = _needed(unowned, new, by_hand)
+    files = {path: content for path, content in new.files.items() if path in leftovers or path not in unowned}
+    verdicts = _with_workflows(verdicts, new, leftovers)
+
     refused = [name for name, verdict in verdicts.items() if not verdict.accepted and name in staying]
     for path in [*inherited, *(path for name in refused for path in staying[name].paths)]:
         if path not in stored:
@@ -64,10 +68,19 @@ async def publish_bundle(
     files = {path: content for path, content in files.items() if canonical(path) not in kept}
     files |= {path: stored[path] for path in inherited}
 
+    # The files of a team that is gone stay marked as its own, and so run as nobody.
+    folders_of_teams = teams.folders | {
+        folder: name for folder, name in before.teams.items() if any(path.startswith(folder) for path in inherited)
+    }
     if not bundle.workspaces:
-        return await revisions.publish(files, notes={"teams": teams.folders} if teams.folders else {}, take_over=True)
+        only_teams = {"teams": folders_of_teams} if folders_of_teams else {}
+        return await revisions.publish(files, notes=only_teams, take_over=True)
     notes = Notes(
-        inputs=bundle.inputs, workspaces=verdicts, inherited=inherited, teams=teams.folders, leftovers=sorted(leftovers)
+        inputs=bundle.inputs,
+        workspaces=verdicts,
+        inherited=inherited,
+        teams=folders_of_teams,
+        leftovers=sorted(leftovers),
     )
     return await revisions.publish(files, managed_by=bundle.deployment, notes=msgspec.to_builtins(notes))
 
@@ -90,10 +103,18 @@ def _following_teams(
         if verdict.folder in moves and moves[verdict.folder] == wanted.get(name)
         if of_platform.isdisjoint(canonical(moved(path)) for path in verdict.paths)
     }
-    paths = {*notes.leftovers, *(path for name in verdicts for path in notes.workspaces[name].paths)}
+    unowned = {path for path in notes.inherited if canonical(moved(path)) not in of_platform}
+    paths = {*unowned, *notes.leftovers, *(path for name in verdicts for path in notes.workspaces[name].paths)}
     files = {path: content for path, content in stored.items() if path not in paths}
     files |= {moved(path): stored[path] for path in paths & stored.keys()}
-    return replace(notes, workspaces=notes.workspaces | verdicts, leftovers=[*map(moved, notes.leftovers)]), files
+    followed = replace(
+        notes,
+        workspaces=notes.workspaces | verdicts,
+        inherited=[moved(path) if path in unowned else path for path in notes.inherited],
+        teams=notes.teams | {new: notes.teams[old] for old, new in moves.items()},
+        leftovers=[*map(moved, notes.leftovers)],
+    )
+    return followed, files
 
 
 async def _accept_what_compiles(
@@ -130,9 +151,9 @@ def _snapshot(files: Files, verdicts: Mapping[str, Verdict], teams: Teams, earli
     return Snapshot(files, catalog_of(files, teams, earlier), owners)
 
 
-def _needed(left: Files, by: Snapshot) -> dict[str, bytes]:
-    workflows = (workflow for workflow in by.catalog.workflows.values() if by.owner_of(workflow.path))
-    return still_needed(left, workflows, by.owners)
+def _needed(left: Files, by: Snapshot, by_hand: Collection[str]) -> dict[str, bytes]:
+    workflows = (each for each in by.catalog.workflows.values() if by.owner_of(each.path) or each.path in by_hand)
+    return still_needed(left, workflows, [*by.owners, *by_hand])
 
 
 def _with_workflows(verdicts: Mapping[str, Verdict], new: Snapshot, leftovers: Files) -> dict[str, Verdict]:

@@ -7,6 +7,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from noemata.clickhouse.connect import data_database
+from noemata.clickhouse.database import UnreachableError
+from noemata.config import Config
+from noemata.publishing import compiling
 from noemata.publishing.formats import Bundle, Notes, Source
 from noemata.publishing.revisions import Revisions
 from noemata.store.local import LocalStore
@@ -15,7 +19,7 @@ from tests.harness.clickhouse import RELEASES, ClickHouse, password_of
 from tests.harness.levels import FRAME, Levels, check
 from tests.harness.processes import free_port, wait_until
 from tests.harness.promql import create_statements
-from tests.harness.workflows import detector, emit, query
+from tests.harness.workflows import detector, emit, query, workflow_of
 
 USERS = {name: [f"SELECT ON {name}.*", "CREATE TEMPORARY TABLE ON *.*"] for name in ("pay", "web")}
 CHECKS = "index.workflows.json"
@@ -130,6 +134,8 @@ BAD = {
     "group": (detector("appears", group_by="Nmae"), "Nmae"),
     "type": (detector("threshold", value="sum(Name)", above=1), "String"),
     "later-step": ([query("a", "SELECT Name FROM view"), query("b", "SELECT Nmae FROM a"), emit("b")], "Nmae"),
+    "later-type": ([query("a", "SELECT Errors FROM view"), query("b", "SELECT Errors > 'x' FROM a"), emit("b")], "53"),
+    "later-zone": ([query("a", "SELECT 1"), query("b", "SELECT now('Europe/Berln') FROM a"), emit("b")], "Berln"),
     "key": ([query("a", "SELECT Name FROM view"), emit("a", key="Nmae")], "Nmae"),
     "table": ([query("a", "SELECT 1 FROM absent"), emit("a")], "absent"),
     "grant": ([query("a", "SELECT Level FROM web.levels"), emit("a")], "497"),
@@ -166,6 +172,35 @@ async def test_the_publishing_job_compiles_each_workflow_as_its_team_and_reads_n
     assert refused.keys() == expected.keys(), {name: verdict.problems for name, verdict in refused.items()}
     for name, verdict in refused.items():
         assert (verdict.reason, expected[name] in verdict.problems[0]) == ("QueryRefused", True), verdict.problems
+
+
+async def test_only_a_slow_subquery_passes_for_lack_of_time(server_with_teams, monkeypatch):
+    monkeypatch.setattr(compiling, "WORKFLOW_SECONDS", 1)
+    monkeypatch.setattr(compiling, "PING_SECONDS", 60)
+    server = server_with_teams(RELEASES[-1])
+    endless = "SELECT (SELECT sum(sleep(0.2)) FROM numbers(1e12)) AS x"
+    config = Config.model_validate({"clickhouse": server.config("pay", "pay")})
+    database = data_database(config)
+
+    def problem_of(sql):
+        return compiling.Compiler(database, config).problem_of(workflow_of([query("a", sql), emit("a")]))
+
+    try:
+        assert await problem_of(endless) is None
+        answer = database.query
+
+        def stalling(sql, *arguments, **options):
+            return asyncio.Event().wait() if "levels" in sql else answer(sql, *arguments, **options)
+
+        monkeypatch.setattr(database, "query", stalling)
+        with pytest.raises(compiling.NoVerdictError):
+            await problem_of("SELECT Name FROM levels")
+        monkeypatch.setattr(compiling, "PING_SECONDS", 0.1)
+        monkeypatch.setattr(database, "query", lambda *_, **__: asyncio.Event().wait())
+        with pytest.raises(UnreachableError):
+            await problem_of(endless)
+    finally:
+        await database.close()
 
 
 def test_an_unreachable_clickhouse_is_no_verdict(workspace, tmp_path):

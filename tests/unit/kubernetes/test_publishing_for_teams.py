@@ -16,7 +16,13 @@ from tests.harness.memory import MemoryStore
 from tests.harness.virtual import on_virtual_time
 from tests.unit.kubernetes.test_acceptance import checks, extending, frame
 
-TEAMS = Teams.of(Config.model_validate({"teams": [{"name": name, "username": name} for name in "ab"]}))
+
+def teams_in_folders(**folders):
+    teams = [{"name": name, "username": name, "folder": folder} for name, folder in folders.items()]
+    return Teams.of(Config.model_validate({"teams": teams}))
+
+
+TEAMS = teams_in_folders(a="a", b="b")
 FRAME, CHECKS, CLOSED = "index.frame.json", "index.workflows.json", {"read": ["ann"]}
 GOOD = {FRAME: frame(), CHECKS: checks()}
 
@@ -24,6 +30,14 @@ GOOD = {FRAME: frame(), CHECKS: checks()}
 def source(name, files, **fields):
     team = name.partition("/")[0] if "/" in name else None
     return Source(name, json.dumps(files), files, **{"folder": f"@frames/{team}/" if team else ""} | fields)
+
+
+def rule_file(*written):
+    return {"groups": [{"name": "g", "rules": list(written)}]}
+
+
+def rules(name, *written):
+    return source(f"a/{name}", {f"{name}.rules.yaml": rule_file(*written)})
 
 
 class Publisher:
@@ -42,6 +56,10 @@ class Publisher:
         if "Hangs" in text:
             await asyncio.Event().wait()
         return next((workflow.problem("", f"unknown {word}") for word in self.unknown if word in text), None)
+
+    async def by_hand(self, files, **notes):
+        contents = {f"@frames/{path}": json.dumps(each).encode() for path, each in files.items()}
+        await Revisions(self.store).publish(contents, notes=notes)
 
     async def __call__(self, *sources, teams=TEAMS):
         self.compiled = []
@@ -153,10 +171,9 @@ async def test_last_good_files_follow_their_team_to_another_folder(publish):
     other = {FRAME: frame(), CHECKS: checks(value="Gone")}
     await publish(source("a/w", GOOD), source("b/w", other))
     publish.unknown.add("Gone")
-    swapped = [{"name": name, "folder": folder, "username": name} for name, folder in ("ab", "ba")]
     typo = source("a/w", GOOD | {CHECKS: checks(value="Erors")}, folder="@frames/b/")
     moved = typo, source("b/w", other, folder="@frames/a/")
-    verdicts = await publish(*moved, teams=Teams.of(Config.model_validate({"teams": swapped})))
+    verdicts = await publish(*moved, teams=teams_in_folders(a="b", b="a"))
     assert verdicts == {"a/w": "QueryRefused", "b/w": True}
     assert (publish.files[f"b/{CHECKS}"], publish.files[f"a/{CHECKS}"]) == (checks(), checks(value="Gone"))
 
@@ -164,7 +181,7 @@ async def test_last_good_files_follow_their_team_to_another_folder(publish):
 async def test_a_team_that_moves_onto_the_platforms_path_is_refused_alone(publish):
     top = {f"new/{FRAME}": frame(X="1")}
     await publish(source("a/w", GOOD), source("top", top))
-    moved = Teams.of(Config.model_validate({"teams": [{"name": "a", "folder": "new", "username": "a"}]}))
+    moved = teams_in_folders(a="new")
     verdicts = await publish(source("a/w", GOOD, folder="@frames/new/"), source("top", top | GOOD), teams=moved)
     assert (verdicts, publish.files) == ({"a/w": False, "top": True}, top | GOOD)
 
@@ -183,9 +200,6 @@ async def test_a_deleted_template_does_not_give_way_to_the_platforms(publish):
 
 
 async def test_a_deleted_recording_rule_stays_without_its_files_alerts_until_another_records_it(publish):
-    def rules(name, *written):
-        return source(f"a/{name}", {f"{name}.rules.yaml": {"groups": [{"name": "g", "rules": list(written)}]}})
-
     user = rules("user", {"alert": "Down", "expr": "job:up == 0"})
     await publish(user, rules("old", {"record": "job:up", "expr": "up"}, {"alert": "Old", "expr": "up"}))
     for _ in range(2):
@@ -199,9 +213,7 @@ async def test_a_deleted_recording_rule_stays_without_its_files_alerts_until_ano
 
 async def test_a_teams_workspace_replaces_only_its_own_folder_of_what_was_published_by_hand(publish):
     by_hand = GOOD | {"a/old.workflows.json": checks(), f"b/{CHECKS}": checks()}
-    await Revisions(publish.store).publish(
-        {f"@frames/{path}": json.dumps(each).encode() for path, each in by_hand.items()}
-    )
+    await publish.by_hand(by_hand)
     team = source("a/w", {CHECKS: checks()})
     for _ in range(2):
         assert await publish(team) == {"a/w": True}
@@ -214,3 +226,62 @@ async def test_the_platform_may_opt_out_of_a_teams_veto(publish):
     await publish(source("top", {FRAME: frame(X="1")}), source("a/w", {CHECKS: checks()}))
     forced = source("top", {FRAME: frame(X="Erors")}, skips_query_check=True)
     assert await publish(forced, source("a/w", {CHECKS: checks()})) == {"top": True, "a/w": True}
+
+
+@pytest.mark.parametrize(
+    ("other", "verdict"),
+    [({"labels": {"job": "web"}}, "FileDeleted"), ({"expr": 'up{job="web"}'}, "FileDeleted"), ({}, True)],
+)
+async def test_of_the_rules_that_already_record_a_deleted_name_only_a_copy_replaces_it(publish, other, verdict):
+    recording = {"record": "job:up", "expr": 'up{job="pay"}'}
+    staying = rules("user", {"alert": "Down", "expr": "job:up == 0"}), rules("other", recording | other)
+    await publish(*staying, rules("old", recording))
+    for _ in range(2):
+        assert await publish(*staying) == {"a/user": verdict, "a/other": True}
+        assert ("@frames/a/old.rules.yaml" in publish.catalog.find("Down").uses) == (verdict is not True)
+
+
+@pytest.mark.parametrize("workspaces", [[source("a/w", GOOD)], []])
+@pytest.mark.parametrize(
+    ("folders", "running", "invalid"), [({}, {}, ["b"]), ({"c": "b"}, {}, ["b"]), ({"b": "new"}, {"new": "b"}, [])]
+)
+async def test_what_was_published_by_hand_for_a_team_runs_as_nobody_else(
+    publish, workspaces, folders, running, invalid
+):
+    await publish.by_hand({f"b/{path}": each for path, each in GOOD.items()}, teams=TEAMS.folders)
+    await publish(source("a/w", GOOD))
+    for _ in range(2):
+        await publish(*workspaces, teams=teams_in_folders(a="a", **folders))
+        teams = {ref.split("/")[1]: each.team for ref, each in publish.catalog.workflows.items() if each.team != "a"}
+        assert (teams, [ref.split("/")[1] for ref in publish.catalog.invalid]) == (running, invalid)
+
+
+@pytest.mark.parametrize("is_by_hand", [False, True])
+async def test_the_platforms_first_workspace_leaves_the_files_that_a_team_uses(publish, is_by_hand):
+    own = {CHECKS: checks(), "own.rules.yaml": rule_file({"alert": "Down", "expr": "job:up == 0"})}
+    recorded = rule_file({"record": "job:up", "expr": "up"}, {"alert": "Old", "expr": "up"})
+    platform = GOOD | {"old.rules.yaml": recorded, "access.json": CLOSED}
+    team = [] if is_by_hand else [source("a/w", own)]
+    await publish.by_hand(platform | {f"a/{path}": each for path, each in own.items()})
+    await publish(*team)
+
+    verdicts = await publish(*team, source("top", {"x.frame.json": {"veiw": {}}}))
+    assert verdicts == {each.name: True for each in team} | {"top": False}
+    assert publish.files.items() >= platform.items()
+    for _ in range(2):
+        verdicts = await publish(*team, source("top", {"x.frame.json": frame()}))
+        assert verdicts == {each.name: "FileDeleted" for each in team} | {"top": True}
+        assert [each.uses for _, each in sorted(publish.catalog.workflows.items())] == [
+            (f"@frames/{FRAME}",),
+            ("@frames/old.rules.yaml",),
+        ]
+        assert publish.files["access.json"] == CLOSED
+
+
+def test_a_workspace_that_takes_all_the_time_holds_up_no_smaller_one(publish):
+    publish.store = MemoryStore()
+    slow = source(
+        "a/slow", {f"slow/{FRAME}": frame(), f"slow/{CHECKS}": dict.fromkeys("xy", checks(value="Hangs")["w"])}
+    )
+    assert on_virtual_time(publish(slow, source("a/w", GOOD))) == {"a/slow": "CheckPending", "a/w": True}
+    assert "skipQueryCheck" in publish.verdicts["a/slow"].problems[0]

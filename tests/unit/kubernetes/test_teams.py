@@ -110,6 +110,9 @@ def test_a_namespace_that_cannot_be_read_keeps_its_workspaces():
     sources = sources_of([], SPEC, {"pay"}, notes)
     assert [(each.name, each.is_unseen) for each in sources] == [("pay/w", True), ("PrometheusRule/pay/r", True)]
     assert sources_of([], spec_of(), {"pay"}, notes) == []
+    for namespace, count in (("pay", 2), ("other", 0)):
+        renamed = spec_of(teams=[team("billing", folder="payments", namespaces=[namespace])])
+        assert len(sources_of([], renamed, {"pay"}, notes)) == count
 
 
 def test_a_teams_secret_is_optional_and_reaches_only_the_pods_that_run_its_sql():
