@@ -81,7 +81,8 @@ class Actor:
             return plan
         spec = releases.active.spec if mode == "restore" and releases.active else world.spec
         job = jobs.schema_job(self._owner, spec, mode, inputs=schema_inputs(spec), attempt=plan.state.schema.attempt)
-        if refused := await _refusal_of(self.children.start_job(job)):
+        # The other Jobs follow one whose pod was let in, and which a quota goes on counting for a moment.
+        if refused := await _refusal_of(self.children.start_job(job, try_pod=mode == "check")):
             return replace(plan, state=attempt_failed(plan.state, world, refused, mode))
         return plan
 

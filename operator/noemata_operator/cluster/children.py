@@ -50,8 +50,9 @@ class Children:
         self.fingerprints.pop(kind, None)
         return live is not None
 
-    async def start_job(self, wanted: Json) -> None:
-        await self.try_pod(wanted["spec"]["template"])
+    async def start_job(self, wanted: Json, *, try_pod: bool = True) -> None:
+        if try_pod:
+            await self.try_pod(wanted["spec"]["template"])
         live = await self._live(wanted)
         # A Job of ours that has lost its labels is never listed, and would keep the name for ever.
         if live and not wanted["metadata"]["labels"].items() <= live["metadata"].get("labels", {}).items():
