@@ -46,6 +46,7 @@ class _Acceptance:
         earlier: Catalog | None,
     ) -> None:
         self._wanted, self._last_good, self._teams, self._left = wanted, last_good, teams, left
+        self._before = {path: content for files in last_good.values() for path, content in files.items()}
         self._trials: dict[frozenset[str], _Trial] = {}
         self._catalog = earlier
 
@@ -69,8 +70,7 @@ class _Acceptance:
                 trial.files[path] = content
             else:
                 trial.clashes.setdefault(name, []).append(f"{path}: {described(holder)} has this path too")
-        before = {path: content for files in self._last_good.values() for path, content in files.items()}
-        trial.files |= beside(self._left, trial.files, before, self._teams)
+        trial.files |= beside(self._left, trial.files, self._before, self._teams)
         self._catalog = catalog_of(trial.files, self._teams, self._catalog)
         for problem in self._catalog.problems:
             trial.problems.setdefault(trial.owners.get(canonical(problem.path), ""), []).append(problem)

@@ -40,6 +40,7 @@ _ANY_AGE = Freshness(365 * times.DAY)
 _PASSING = frozenset({32, 198, 201, 202, 209, 210, 236, 241, 242, 279, 394, 439, 499, 519, 695, 696, 722, 999})
 # A name, a type, a grant or the syntax is wrong, whatever the rows.
 _STATIC = frozenset({10, 16, 42, 43, 46, 47, 50, 59, 60, 62, 63, 81, 179, 184, 207, 215, 352, 386, 403, 497})
+_STATIC |= LOGIN_REFUSED
 
 
 class NoVerdictError(NoemataError):
@@ -59,8 +60,7 @@ class _NoRows(Executor):
 
     def __init__(self, database: Database, config: Config) -> None:
         super().__init__(database, config.workflows.model_copy(update={"max_replica_lag": None}), config.metrics)
-        # Both are about the latest query.
-        self.has_read_a_step = self.runs_a_subquery = False
+        self.latest_sql, self.has_read_a_step = "", False
         self._compiled: dict[tuple[Scan, bool], Groups] = {}
 
     async def read(self, read: Read, caller: Caller, tables: Sequence[ExternalTable] = ()) -> Groups:
@@ -83,7 +83,7 @@ class _NoRows(Executor):
         tables: Sequence[ExternalTable] = (),
     ) -> bytes:
         callers[0].freshness = _ANY_AGE
-        self.has_read_a_step, self.runs_a_subquery = bool(tables), _has_a_subquery_in_an_expression(sql)
+        self.latest_sql, self.has_read_a_step = sql, bool(tables)
         sql = sql if extra is OVER_NO_ROWS else f"SELECT * FROM (\n{sql}\n) LIMIT 0"
         return await super().send(sql, format, callers, deadline, extra, tables)
 
@@ -105,19 +105,15 @@ class Compiler:
             return None
         at = trace.step.field if trace.step else ""
         code = error.code if isinstance(error, ClickHouseError) else None
-        if isinstance(error, OutOfTimeError) and queries.runs_a_subquery:
+        runs_a_subquery = _has_a_subquery_in_an_expression(queries.latest_sql)
+        if isinstance(error, OutOfTimeError) and runs_a_subquery:
             await self._require_an_answer()
             return None
         if code in _PASSING or isinstance(error, UnreachableError | NotFreshError | OutOfTimeError):
             await self._require_an_answer()
             raise NoVerdictError(str(workflow.problem(at, str(error))))
         # An earlier step gave no rows here, which in a real run it may never do.
-        if (
-            queries.has_read_a_step
-            and queries.runs_a_subquery
-            and code is not None
-            and code not in _STATIC | LOGIN_REFUSED
-        ):
+        if queries.has_read_a_step and runs_a_subquery and code is not None and code not in _STATIC:
             return None
         return workflow.problem(at, str(error))
 

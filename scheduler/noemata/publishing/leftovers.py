@@ -1,8 +1,9 @@
 """Keeps the files of a deleted workspace whose loss would silently change what another's workflows mean."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from noemata.workspace.access import is_access_file
@@ -55,7 +56,8 @@ def beside(
 
 def _is_replaced_by(files: Mapping[str, bytes], before: Mapping[str, bytes]) -> _RuleTest:
     """A rule of the same name that was there all along records other series, unless it is a copy."""
-    copies, added = [], set()
+    copies: list[tuple[str, Any]] = []
+    added: set[str] = set()
     for path, content in files.items():
         recorded = _recorded(content)
         copies += recorded
@@ -67,7 +69,9 @@ def _series(group: _Object, rule: _Object) -> str:
     return json.dumps([rule.get("record"), group.get("labels") or {}, rule.get("labels") or {}], sort_keys=True)
 
 
-def _recorded(content: bytes) -> list[tuple[str, Any]]:
+# Each trial of a change asks again, about nearly the same files.
+@lru_cache(maxsize=4096)
+def _recorded(content: bytes) -> Sequence[tuple[str, Any]]:
     return [
         (_series(group, rule), rule.get("expr"))
         for group in _groups(_parsed(content))

@@ -1,19 +1,16 @@
 """An operator that is newer than the CRD, whose API server drops the fields that it does not know."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
-import tests.harness
 from noemata_operator.children.naming import Key
 from noemata_operator.decisions.selection import Candidates
 from noemata_operator.metrics import OperatorMetrics
 from noemata_operator.observing import Observation
 from noemata_operator.reconciler import RESYNC_SECONDS, Reconciler
 from tests.harness.model_cluster import ModelCluster
+from tests.harness.processes import REPOSITORY
 
-ROOT = Path(tests.harness.__file__).parents[2]
 KEY = Key("ns", "prod")
 
 
@@ -28,7 +25,9 @@ class PruningApi:
     """Holds one deployment, and drops the fields of its status that the CRD lacks."""
 
     def __init__(self, crds, spec):
-        [version] = yaml.safe_load((ROOT / crds / "noematadeployments.noemata.io.yaml").read_text())["spec"]["versions"]
+        [version] = yaml.safe_load((REPOSITORY / crds / "noematadeployments.noemata.io.yaml").read_text())["spec"][
+            "versions"
+        ]
         self.schema, self.made = version["schema"]["openAPIV3Schema"]["properties"]["status"], []
         metadata = {"namespace": KEY.namespace, "name": KEY.name, "uid": "uid", "generation": 1}
         self.resource = {"apiVersion": "", "kind": "NoemataDeployment", "metadata": metadata, "spec": spec.document()}
