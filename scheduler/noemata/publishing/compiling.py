@@ -27,6 +27,7 @@ from noemata.queries.ports import Caller
 from noemata.queries.series import find_tables
 from noemata.queries.settings import OVER_NO_ROWS
 from noemata.sql.scan import Groups, Read, Scan
+from noemata.sql.snippets import QUERY_STARTS
 from noemata.sql.tokens import tokenize
 from noemata.support import times
 from noemata.support.errors import NoemataError
@@ -50,7 +51,7 @@ class NoVerdictError(NoemataError):
 def _has_a_subquery_in_an_expression(sql: str) -> bool:
     words = [token.keyword or token.text for token in tokenize(sql)]
     return any(
-        (bracket, first) in (("(", "SELECT"), ("(", "WITH")) and before not in ("FROM", "JOIN", "AS", "ALL", "DISTINCT")
+        bracket == "(" and first in QUERY_STARTS and before not in ("FROM", "JOIN", "AS", "ALL", "DISTINCT")
         for before, bracket, first in zip(words, words[1:], words[2:], strict=False)
     )
 

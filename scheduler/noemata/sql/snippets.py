@@ -10,6 +10,7 @@ MAX_SQL_CHARACTERS = 256 * 1024
 MAX_SQL_NESTING = 100
 TIME_NAMES = frozenset({"_time_start", "_time_end"})
 
+QUERY_STARTS = ("SELECT", "WITH", "FROM")
 _CLOSERS = {"(": ")", "[": "]"}
 _NOTHING = Token("symbol", "")
 # Functions in whose brackets FROM introduces a value and not a table.
@@ -47,7 +48,7 @@ def query(sql: str) -> Snippet:
     if len(tokens) > 1 and tokens[-1].text == ";":
         tokens.pop()
     first = next((token for token in tokens if token.text != "("), _NOTHING)
-    if first.keyword not in ("SELECT", "WITH", "FROM"):
+    if first.keyword not in QUERY_STARTS:
         raise SqlError("workflow SQL is read-only: write one query that starts with SELECT or WITH")
     return _inspect(tokens, is_query=True)
 
@@ -106,7 +107,7 @@ def _follow_brackets(stack: list[_Bracket], last: Token, token: Token, following
     if token.text in _CLOSERS:
         if len(stack) > MAX_SQL_NESTING:
             raise SqlError(f"brackets are nested deeper than the limit of {MAX_SQL_NESTING}")
-        in_query = stack[-1].in_query or following.keyword in ("SELECT", "WITH", "FROM")
+        in_query = stack[-1].in_query or following.keyword in QUERY_STARTS
         stack.append(_Bracket(_CLOSERS[token.text], last.keyword, in_query))
     elif token.text in (")", "]") and stack.pop().closer != token.text:
         raise SqlError(f"{token.text} closes a bracket that was not opened")

@@ -126,6 +126,11 @@ GOOD = {
         query("b", "SELECT has((SELECT names FROM a), 'a'), intDiv(1, (SELECT sum(n) FROM a))"),
         emit("b"),
     ],
+    "needs-a-row-from-first": [
+        query("a", "SELECT count() AS n FROM view"),
+        query("b", "SELECT intDiv(1, (FROM a SELECT sum(n)))"),
+        emit("b"),
+    ],
     "throws-on-any-row": detector("threshold", value="max(throwIf(Errors >= 0))", above=1, group_by="Name"),
 }
 BAD = {
