@@ -35,6 +35,8 @@ SETTINGS: Mapping[str, int | str] = {
     "compile_aggregate_expressions": 0,
     "compile_expressions": 0,
     "compile_sort_description": 0,
+    # Whole Maps are read anyway, and reading a key apart from its Map reads the Map again.
+    "optimize_functions_to_subcolumns": 0,
     # Each operator is a few nested SELECTs.
     "max_subquery_depth": 500,
     "max_parser_depth": 5000,

@@ -24,6 +24,8 @@ _DELTA = "AggregationTemporality = 1"
 # By time, and then with the larger value first. Two libraries may send one counter, and taking now one's point and now
 # the other's would look like resets. One number sorts much quicker than a tuple.
 _ORDER = "bitShiftLeft(toUInt128(p.1), 64) + bitNot(reinterpretAsUInt64(p.2))"
+# The same in any order of keys. Unlike a function of the whole Map, it is computed only for the rows that need it.
+_RESOURCE_HASH = "arraySum((k, v) -> cityHash64(k, v), mapKeys(ResourceAttributes), mapValues(ResourceAttributes))"
 _IDENTIFYING = "['service.name', 'service.namespace', 'service.instance.id']"
 _MERGED = (
     "several resources with no service.instance.id send one series at the same time; "
@@ -159,33 +161,36 @@ class Tables:
         return qualified(database, name) if database else identifier(name)
 
     def _resource(self) -> dict[str, str]:
-        instance = "ResourceAttributes['service.instance.id']"
-        promoted = ", ".join(f"ResourceAttributes[{literal(key)}]" for key in self._promoted.values())
+        instance = _of_resource("service.instance.id")
+        promoted = ", ".join(map(_of_resource, self._promoted.values()))
         return {
             "service": "ServiceName",
-            "namespace": "ResourceAttributes['service.namespace']",
+            "namespace": _of_resource("service.namespace"),
             "instance": instance,
             **({"promoted": f"[{promoted}]"} if promoted else {}),
-            "anonymous": f"if({instance} = '', cityHash64(mapSort(ResourceAttributes)), 0)",
+            "anonymous": f"if({instance} = '', {_RESOURCE_HASH}, 0)",
         }
 
     def _stored(self, selector: Selector, source: Source, conditions: Sequence[str]) -> str:
-        keys = {"delta": f"toUInt8({source.delta})", **self._resource(), "attributes": "Attributes"}
+        keys = {"delta": f"toUInt8({source.delta})", **self._resource()}
         if selector.name is None:
             keys |= {"stored": "MetricName", "unit": "MetricUnit", "ending": source.ending}
+        # A Map is slow to group by. Prometheus too tells groups apart by a hash of 64 bits.
+        group_by = [*keys, "cityHash64(Attributes)"]
+        keys["attributes"] = f"CAST(any(Attributes), '{LABELS_TYPE}')"
         suffix = {"suffix": literal(source.suffix)} if selector.name is None else {}
         table = self._table(source.table)
         if source.label is None:
             items = zip(source.arrays, (_TIME, f"toFloat64({source.value})", _STALE, *source.details), strict=True)
             rest = suffix | {"bound_label": "''", "bound": "''"} | {name: f"groupArray({item})" for name, item in items}
-            return select(keys | rest, table=table, where=conditions, group_by=list(keys))
+            return select(keys | rest, table=table, where=conditions, group_by=group_by)
         rest = {
             "bounds": source.bounds,
             "times": f"groupArray({_TIME})",
             "each": f"groupArrayForEach(CAST({source.value}, 'Array(Float64)'))",
             "markers": f"groupArray({_STALE})",
         }
-        grouped = select(keys | rest, table=table, where=conditions, group_by=[*keys, "bounds"])
+        grouped = select(keys | rest, table=table, where=conditions, group_by=[*group_by, "bounds"])
         rest = suffix | {
             "bound_label": literal(source.label),
             "bound": "if(_bound = inf, '+Inf', toString(_bound))",
@@ -198,7 +203,7 @@ class Tables:
     def _targets(self, table: str, conditions: Sequence[str]) -> str:
         """`target_info` is 1 whenever a resource sends anything, and has the resource's other attributes as labels."""
         keys = {"delta": "toUInt8(0)", **self._resource()}
-        keys["attributes"] = f"mapFilter((k, v) -> k NOT IN {_IDENTIFYING}, ResourceAttributes)"
+        keys["attributes"] = f"CAST(mapFilter((k, v) -> k NOT IN {_IDENTIFYING}, ResourceAttributes), '{LABELS_TYPE}')"
         samples = {
             "times": f"groupUniqArray({_TIME})",
             "points": "arrayWithConstant(length(times), 1.0)",
@@ -252,13 +257,18 @@ class Tables:
 
     def _labels(self) -> str:
         """The resource's identity wins over a point's attributes, and those over the resource's."""
-        labels = names.translated_labels(f"CAST(s.attributes, '{LABELS_TYPE}')")
+        labels = names.translated_labels("s.attributes")
         if self._promoted:
             promoted = {name: f"s.promoted[{index}]" for index, name in enumerate(self._promoted, 1)}
             labels = f"mapUpdate({not_empty(promoted)}, {labels})"
         job = "if(empty(s.namespace) OR empty(s.service), s.service, concat(s.namespace, '/', s.service))"
         own = f"CAST(map('job', {job}, 'instance', s.instance, s.bound_label, s.bound), '{LABELS_TYPE}')"
         return f"mapSort(mapUpdate({labels}, mapFilter((k, v) -> v != '', {own})))"
+
+
+def _of_resource(key: str) -> str:
+    """Quicker than indexing the Map, because `indexOf` compares LowCardinality keys by their numbers."""
+    return f"mapValues(ResourceAttributes)[indexOf(mapKeys(ResourceAttributes), {literal(key)})]"
 
 
 def _services(selector: Selector) -> Iterator[str]:
