@@ -50,6 +50,9 @@ class Metrics:
 
     def __init__(self, admin, database, config=None):
         self.admin, self.database, self.config = admin, database, config or MetricsConfig()
+        self.executor = Executor(database, WorkflowsConfig())
+        # That of the latest expression.
+        self.usage = Usage()
 
     async def create(self, layout="older", settings=""):
         for statement in create_statements(layout, settings):
@@ -69,10 +72,9 @@ class Metrics:
     async def over(self, text, grid, recordings=()):
         """For each step, the value of each series by its `key`."""
         scan, deadline = SeriesScan(text, Recordings(recordings)), asyncio.get_running_loop().time() + 120
-        caller = Caller("test", None, deadline, Usage())
-        steps = await read_series(
-            Executor(self.database, WorkflowsConfig(), self.config), scan, grid, caller, 10**6, deadline
-        )
+        self.executor.metrics, self.usage = self.config, Usage()
+        caller = Caller("test", None, deadline, self.usage)
+        steps = await read_series(self.executor, scan, grid, caller, 10**6, deadline)
         return [
             {key(**json.loads(labels)): value for labels, value in zip(step.keys, step.columns[0], strict=True)}
             for step in steps

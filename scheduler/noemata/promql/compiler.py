@@ -11,7 +11,8 @@ from noemata.promql.exponential import Histograms
 from noemata.promql.grid import Grid
 from noemata.promql.parsing import parse
 from noemata.promql.recording import NO_RECORDINGS, Recording, Recordings
-from noemata.promql.tables import FLOATS, Series, Span, Tables
+from noemata.promql.sources import FLOATS, Span
+from noemata.promql.tables import Series, Tables
 from noemata.promql.tree import (
     NAME,
     SET_OPERATORS,

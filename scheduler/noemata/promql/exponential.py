@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from noemata.promql import windows
-from noemata.promql.tables import Source
+from noemata.promql.sources import DELTA, Source
 from noemata.promql.tree import Grouping
 from noemata.promql.vectors import Columns, Vector, fail_if, group_labels, outside_0_to_1, row, select, unnamed
 from noemata.promql.windows import Windows
@@ -30,12 +30,12 @@ _ZERO = "[(toInt32(Scale), toInt64(0), toFloat64(ZeroCount))]"
 SOURCE = Source(
     "exponential_histogram",
     "Count",
-    delta="AggregationTemporality = 1",
+    delta=DELTA,
     details=("Sum", f"arrayConcat({_side('Negative', '-')}, {_ZERO}, {_side('Positive', '')})", "StartTimeUnix"),
 )
 # For what asks only whether a series is there.
 PRESENCE = Source("exponential_histogram", "Count")
-_TOTALS, _BUCKETS, _STARTS = (f"tupleElement(s.samples, {n})" for n in (4, 5, 6))
+_TOTALS, _BUCKETS, _STARTS = (f"tupleElement(s.samples, {n})" for n in (3, 4, 5))
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def columns(
 
 def latest(w: Windows) -> Histograms:
     outputs = columns(count=w.last(), total=w.last(_TOTALS), buckets=w.last(_BUCKETS))
-    return Histograms(w.select(outputs, windows.is_live(w)), w.series.name)
+    return Histograms(w.select(outputs, windows.is_live(w, len(SOURCE.details))), w.series.name)
 
 
 def increase(w: Windows, *, per_second: bool) -> Histograms:

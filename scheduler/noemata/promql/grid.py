@@ -36,6 +36,11 @@ class Grid:
     def steps(self) -> str:
         return f"range(toUInt32({self.count}))"
 
+    @property
+    def each_step(self) -> str:
+        """SQL for a column that repeats its row for each step."""
+        return "toUInt32(0)" if self.count == 1 else f"arrayJoin({self.steps})"
+
     def subquery(self, length: Millis, step: Millis) -> "Grid | None":
         """The multiples of `step` in any of the ranges that end at these instants. None if there are none."""
         first = (self.first - length) // step + 1

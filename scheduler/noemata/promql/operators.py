@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from noemata.promql.tree import NAME, Binary, Grouping
 from noemata.promql.vectors import (
+    KEY,
     Vector,
     bounded,
     fail_if,
@@ -24,8 +25,6 @@ from noemata.promql.vectors import (
 from noemata.sql.quoting import literal
 
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
-
-_MATCH = ["s.match_name", "s.match_labels", "step"]
 
 
 def of_scalars(operator: str, left: str, right: str) -> str:
@@ -52,7 +51,7 @@ def of_sets(operator: str, matching: Grouping | None, sides: Sequence[Vector]) -
     condition = {"and": ["min(s.side) < max(s.side)"], "unless": ["max(s.side) = 0"], "or": []}[operator]
     if operator != "or":
         kept = f"groupArrayIf({series}, s.side = 0)"
-    matches = select({"step": "step", "kept": kept}, _sides(matching, sides), group_by=_MATCH, having=condition)
+    matches = select({"step": KEY["step"], "kept": kept}, _sides(matching, sides), group_by=["s.key"], having=condition)
     sql = select(row(name="each.1", labels="each.2", value="each.3"), matches, unnest={"each": "s.kept"})
     names = {side.name for side in (sides if operator == "or" else sides[:1])}
     return Vector(sql, names.pop() if len(names) == 1 else None)
@@ -85,15 +84,15 @@ def _matches(expr: Binary, many: Vector, one: Vector) -> tuple[str, str]:
     The time to plan a query grows faster than its depth, so these are not one more SELECT.
     """
     columns = {
-        "match_labels": "s.match_labels",
-        "step": "step",
+        "match_labels": KEY["labels"],
+        "step": KEY["step"],
         "many": f"groupArrayIf((s.name, {'s.labels' if expr.many else '0'}, s.value), s.side = 0)",
         "ones": "countIf(s.side = 1)",
         **{f"one_{column}": f"anyIf(s.{column}, s.side = 1)" for column in ("name", "labels", "value")},
     }
     # Duplicates are an error even where they match nothing, unless the other side is empty.
     columns["any_many"] = "max(notEmpty(many)) OVER (PARTITION BY step)"
-    grouped = select(columns, _sides(expr.matching, [many, one]), group_by=_MATCH)
+    grouped = select(columns, _sides(expr.matching, [many, one]), group_by=["s.key"])
     side, matching = "left" if expr.many == "right" else "right", _described(expr.matching)
     duplicates = f"the {side} side of {expr.operator} has several series that match {matching}"
     checks = [fail_if("s.ones > 1 AND s.any_many", f"{duplicates}; many-to-many matching is not allowed")]
@@ -105,11 +104,10 @@ def _matches(expr: Binary, many: Vector, one: Vector) -> tuple[str, str]:
 
 
 def _sides(matching: Grouping | None, sides: Sequence[Vector]) -> str:
-    match = {
-        "match_name": "s.name" if matching is None or keeps_name(matching) else "''",
-        "match_labels": group_labels(matching or Grouping()),
-    }
-    return union(select(row() | match | {"side": f"toUInt16({index})"}, side.sql) for index, side in enumerate(sides))
+    name = "s.name" if matching is None or keeps_name(matching) else "''"
+    key = f"({name}, {group_labels(matching or Grouping())}, step)"
+    columns = {"key": key, "name": "s.name", "labels": "s.labels", "value": "s.value"}
+    return union(select(columns | {"side": f"toUInt16({index})"}, side.sql) for index, side in enumerate(sides))
 
 
 def _filters(expr: Binary) -> bool:

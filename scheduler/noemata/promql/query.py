@@ -54,11 +54,11 @@ class SeriesScan(Scan):
     Making one raises PromqlError for whatever cannot be compiled.
     """
 
-    __slots__ = ("_expr", "_meaning", "_recordings", "reach", "recorded", "selectors", "text")
+    __slots__ = ("_meaning", "_recordings", "expr", "reach", "recorded", "selectors", "text")
 
     def __init__(self, text: str, recordings: Recordings = NO_RECORDINGS, *, max_series: int = 100_000) -> None:
-        self.text, self._expr, self._recordings = text, parse(text), recordings
-        reads = compile_query(self._expr, Grid(_SOME_TIME), Tables(MetricsConfig()), recordings).reads
+        self.text, self.expr, self._recordings = text, parse(text), recordings
+        reads = compile_query(self.expr, Grid(_SOME_TIME), Tables(MetricsConfig()), recordings).reads
         # Those of stored series.
         self.selectors = tuple(dict.fromkeys(reads.selectors))
         self.recorded = tuple(dict.fromkeys(reads.recordings))
@@ -73,21 +73,21 @@ class SeriesScan(Scan):
     def part(self, expr: Expr, max_series: int) -> Self:
         """For reading one operand of the expression."""
         scan = copy(self)
-        scan._expr, scan.max_groups = expr, max_series
+        scan.expr, scan.max_groups = expr, max_series
         return scan
 
     def meaning(self) -> str:
         return self._meaning
 
-    def search(self, grid: Grid, config: MetricsConfig) -> tuple[list[Place], str]:
+    def search(self, grid: Grid, config: MetricsConfig, known: Container[Place] = ()) -> tuple[list[Place], str]:
         """See `Tables.search`."""
         tables = Tables(config, found=())
-        compile_query(self._expr, grid, tables, self._recordings)
-        return tables.search()
+        compile_query(self.expr, grid, tables, self._recordings)
+        return tables.search(known)
 
     def sql(self, grid: Grid, config: MetricsConfig, limit: int, found: Container[Place] | None = None) -> str:
         """A row for each series: name, labels, steps and values. One point over `limit` shows that it was passed."""
-        vector = compile_query(self._expr, grid, Tables(config, found), self._recordings).sql
+        vector = compile_query(self.expr, grid, Tables(config, found), self._recordings).sql
         if grid.count == 1:
             columns = {"name": "s.name", "labels": "s.labels", "steps": "[step]", "points": "[s.value]"}
             return f"{select(columns, vector)}\nLIMIT {limit + 1}"

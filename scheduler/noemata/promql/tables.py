@@ -1,26 +1,24 @@
 """Reads the exporter's tables as Prometheus's series.
 
-A series is a row with `name`, `labels`, `delta` and `samples`. A sample is (time, value, whether it is a staleness
-marker), and the samples are in order. Rows are grouped as they are stored first, so that the work on names and labels
-is done once for a series and not for each of its samples.
+A series is a row with `name`, `labels`, `delta` and `samples`. A sample is a tuple of its time, its value, its source's
+details and, where markers are read, whether it is a staleness marker. The samples are in order. Rows are grouped as
+they are stored first, so that the work on names and labels is done once for a series and not for each of its samples.
 """
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 from noemata.config.metrics import MetricsConfig
 from noemata.promql import names, patterns
+from noemata.promql.sources import DELTA, FLOATS, TIME, Source, Span
 from noemata.promql.tree import NAME, Matcher, Selector
 from noemata.promql.vectors import LABELS_TYPE, accepted, fail_if, has_label, not_empty, select, union
 from noemata.sql.quoting import identifier, literal, qualified
-from noemata.support.times import Millis
 
 TARGET_INFO = "target_info"
 
-_TIME = "toUnixTimestamp64Milli(toDateTime64(TimeUnix, 3))"
-_STALE = "toUInt8(bitAnd(Flags, 1))"
-_DELTA = "AggregationTemporality = 1"
 # By time, and then with the larger value first. Two libraries may send one counter, and taking now one's point and now
 # the other's would look like resets. One number sorts much quicker than a tuple.
 _ORDER = "bitShiftLeft(toUInt128(p.1), 64) + bitNot(reinterpretAsUInt64(p.2))"
@@ -38,67 +36,6 @@ class Series:
     sql: str
     # As in `Vector`.
     name: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    """One kind of series that a table's rows give."""
-
-    # A field of `MetricsConfig`.
-    table: str
-    value: str
-    suffix: str = ""
-    ending: str = "''"
-    delta: str = "0"
-    # With a series for each item of the array `value`: the label that tells them apart, and the array of its values.
-    label: str | None = None
-    bounds: str = ""
-    # More items of a sample.
-    details: tuple[str, ...] = ()
-
-    @property
-    def arrays(self) -> list[str]:
-        """One for each item of a sample. Arrays of numbers are gathered several times quicker than one of tuples."""
-        return ["times", "points", "markers", *(f"detail{number}" for number in range(len(self.details)))]
-
-
-FLOATS = (
-    Source("gauge", "Value", ending="if(MetricUnit = '1', 'ratio', '')"),
-    Source("sum", "Value", ending="if(IsMonotonic, 'total', '')", delta=_DELTA),
-    Source(
-        "histogram",
-        "arrayPushBack(arrayCumSum(arrayResize(BucketCounts, length(ExplicitBounds))), Count)",
-        "_bucket",
-        delta=_DELTA,
-        label="le",
-        bounds="arrayPushBack(ExplicitBounds, inf)",
-    ),
-    Source("summary", "`ValueAtQuantiles.Value`", label="quantile", bounds="`ValueAtQuantiles.Quantile`"),
-    *(
-        Source(table, column, f"_{column.lower()}", delta="0" if table == "summary" else _DELTA)
-        for table in ("histogram", "exponential_histogram", "summary")
-        for column in ("Sum", "Count")
-    ),
-)
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """The samples in (after, until]."""
-
-    after: Millis
-    until: Millis
-    with_markers: bool = False
-
-    @property
-    def conditions(self) -> list[str]:
-        # A bound outside DateTime's range would wrap around in a table's key.
-        start, end = (min(max(at + 1, 0), (2**32 - 1) * 1000) for at in (self.after, self.until))
-        return [
-            f"TimeUnix >= fromUnixTimestamp64Milli(toInt64({start}))",
-            f"TimeUnix < fromUnixTimestamp64Milli(toInt64({end}))",
-            *([] if self.with_markers else [f"{_STALE} = 0"]),
-        ]
 
 
 class Place(NamedTuple):
@@ -121,11 +58,15 @@ class Tables:
         # The places that were asked for where there was a choice, and all the time that they were asked for.
         self._asked: dict[Place, Span] = {}
 
-    def search(self) -> tuple[list[Place], str]:
-        """The places that selectors have asked for so far, and a query of the positions of those with a row."""
+    def search(self, known: Container[Place]) -> tuple[list[Place], str]:
+        """The places that selectors have asked for so far, and a query of the positions of those with a row.
+
+        The query leaves out the `known` ones, and is empty if all are.
+        """
         queries = (
             select({"place": str(number)}, table=self._table(place.table), where=[*place.conditions, *span.conditions])
             for number, (place, span) in enumerate(self._asked.items())
+            if place not in known
         )
         return list(self._asked), union(f"{query}\nLIMIT 1" for query in queries)
 
@@ -137,24 +78,24 @@ class Tables:
             for source in sources
             if (named := _named(selector, source)) is not None
         }
-        parts = [
-            self._stored(selector, source, [*place.conditions, *span.conditions, *self._narrowing(selector, source)])
-            for source, place in self._chosen(places, span)
-        ]
+        chosen = self._chosen(places, span)
+        parts = [self._stored(selector, source, place, span) for source, place in chosen.items()]
         if selector.name == TARGET_INFO and not any(source.details for source in sources):
-            tables, live = dict.fromkeys(source.table for source in sources), replace(span, with_markers=False)
-            parts += (self._targets(table, [*live.conditions, *_services(selector)]) for table in tables)
-        return Series(self._merged(selector, union(parts), sources[0].arrays), selector.name) if parts else None
+            parts += (self._targets(selector, table, span) for table in dict.fromkeys(each.table for each in sources))
+        if not parts:
+            return None
+        deltas = any(source.delta == DELTA for source in chosen)
+        return Series(self._merged(selector, union(parts), sources[0].arrays(span), deltas=deltas), selector.name)
 
-    def _chosen(self, places: Mapping[Source, Place], span: Span) -> list[tuple[Source, Place]]:
+    def _chosen(self, places: Mapping[Source, Place], span: Span) -> Mapping[Source, Place]:
         """One is kept even if it is empty, so that the rest of the query is the same."""
-        every = list(places.items())
-        if len(every) < 2 or self._found is None:
-            return every
+        if len(places) < 2 or self._found is None:
+            return places
         for place in places.values():
             known = self._asked.get(place, span)
             self._asked[place] = Span(min(known.after, span.after), max(known.until, span.until), with_markers=True)
-        return [(source, place) for source, place in every if place in self._found] or every[:1]
+        found = {source: place for source, place in places.items() if place in self._found}
+        return found or dict(islice(places.items(), 1))
 
     def _table(self, field: str) -> str:
         name, database = getattr(self._config, field), self._config.database
@@ -171,48 +112,42 @@ class Tables:
             "anonymous": f"if({instance} = '', {_RESOURCE_HASH}, 0)",
         }
 
-    def _stored(self, selector: Selector, source: Source, conditions: Sequence[str]) -> str:
+    def _stored(self, selector: Selector, source: Source, place: Place, span: Span) -> str:
+        conditions = [*place.conditions, *span.conditions, *self._narrowing(selector, source)]
         keys = {"delta": f"toUInt8({source.delta})", **self._resource()}
         if selector.name is None:
             keys |= {"stored": "MetricName", "unit": "MetricUnit", "ending": source.ending}
-        # A Map is slow to group by. Prometheus too tells groups apart by a hash of 64 bits.
+        # A Map is slow to group by, and to take with `any`. Prometheus too tells groups apart by a hash of 64 bits.
         group_by = [*keys, "cityHash64(Attributes)"]
-        keys["attributes"] = f"CAST(any(Attributes), '{LABELS_TYPE}')"
+        keys["attributes"] = f"CAST(groupArray(1)(Attributes)[1], '{LABELS_TYPE}')"
         suffix = {"suffix": literal(source.suffix)} if selector.name is None else {}
-        table = self._table(source.table)
+        table, arrays = self._table(source.table), source.arrays(span)
         if source.label is None:
-            items = zip(source.arrays, (_TIME, f"toFloat64({source.value})", _STALE, *source.details), strict=True)
-            rest = suffix | {"bound_label": "''", "bound": "''"} | {name: f"groupArray({item})" for name, item in items}
+            rest = suffix | {"bound_label": "''", "bound": "''"} | arrays
             return select(keys | rest, table=table, where=conditions, group_by=group_by)
-        rest = {
-            "bounds": source.bounds,
-            "times": f"groupArray({_TIME})",
-            "each": f"groupArrayForEach(CAST({source.value}, 'Array(Float64)'))",
-            "markers": f"groupArray({_STALE})",
-        }
+        rest = {"bounds": source.bounds} | arrays
         grouped = select(keys | rest, table=table, where=conditions, group_by=[*group_by, "bounds"])
         rest = suffix | {
             "bound_label": literal(source.label),
             "bound": "if(_bound = inf, '+Inf', toString(_bound))",
-            "times": "s.times",
+            **{name: f"s.{name}" for name in arrays},
             "points": "_each",
-            "markers": "s.markers",
         }
-        return select({key: key for key in keys} | rest, grouped, unnest={"_bound": "s.bounds", "_each": "s.each"})
+        return select({key: key for key in keys} | rest, grouped, unnest={"_bound": "s.bounds", "_each": "s.points"})
 
-    def _targets(self, table: str, conditions: Sequence[str]) -> str:
+    def _targets(self, selector: Selector, table: str, span: Span) -> str:
         """`target_info` is 1 whenever a resource sends anything, and has the resource's other attributes as labels."""
         keys = {"delta": "toUInt8(0)", **self._resource()}
         keys["attributes"] = f"CAST(mapFilter((k, v) -> k NOT IN {_IDENTIFYING}, ResourceAttributes), '{LABELS_TYPE}')"
         samples = {
-            "times": f"groupUniqArray({_TIME})",
+            "times": f"groupUniqArray({TIME})",
             "points": "arrayWithConstant(length(times), 1.0)",
-            "markers": "arrayWithConstant(length(times), toUInt8(0))",
+            **({"markers": "arrayWithConstant(length(times), toUInt8(0))"} if span.with_markers else {}),
         }
         return select(
             keys | {"bound_label": "''", "bound": "''"} | samples,
             table=self._table(table),
-            where=conditions,
+            where=[*replace(span, with_markers=False).conditions, *_services(selector)],
             group_by=["ServiceName", "ResourceAttributes"],
             having=["notEmpty(attributes)"],
         )
@@ -222,15 +157,19 @@ class Tables:
         for matcher in selector.matchers:
             name, value = matcher.label, matcher.value
             from_resource = name == "instance" or name in self._promoted
-            if name in (NAME, "job", source.label):
+            # Nearly every row has a label that a rule only asks to be there.
+            if name in (NAME, "job", source.label) or matcher == Matcher(name, "", negated=True):
                 continue
             if "_" not in name and not from_resource:
                 yield accepted(matcher, f"Attributes[{literal(name)}]")
             elif matcher.is_equality and value and ";" not in value:
                 maps = ["Attributes", "ResourceAttributes"] if from_resource else ["Attributes"]
                 yield " OR ".join(f"has(mapValues({each}), {literal(value)})" for each in maps)
+            elif name == "instance" and matcher.regex and not matcher.negated and patterns.alternatives(value):
+                # With no id, an attribute may be the instance.
+                yield accepted(replace(matcher, value=f"|{value}"), _of_resource("service.instance.id"))
 
-    def _merged(self, selector: Selector, parts: str, arrays: Sequence[str]) -> str:
+    def _merged(self, selector: Selector, parts: str, arrays: Collection[str], *, deltas: bool) -> str:
         define, name = {}, literal(selector.name or "")
         if selector.name is None:
             translated = names.translated_metric("s.stored", "s.unit", "s.ending")
@@ -242,10 +181,10 @@ class Tables:
         named = select({"name": name, "labels": self._labels()} | kept | span, parts, define=define)
         overlap = "sum(s.last - s.first) > max(s.last) - min(s.first)"
         # An insert that was retried leaves its rows twice. Deltas that differ are no copies, even at one instant.
-        distinct = f"p -> if(max(s.delta), {_ORDER}, toUInt128(p.1))"
+        distinct = f"p -> if(max(s.delta), {_ORDER}, toUInt128(p.1))" if deltas else "p -> p.1"
         samples = f"arrayZip({', '.join(f'groupArrayArray(s.{array})' for array in arrays)})"
         columns = {
-            "name": "s.name",
+            "name": "s.name" if selector.name is None else name,
             "labels": "s.labels",
             "delta": "max(s.delta)",
             "samples": f"arrayCompact({distinct}, arraySort(p -> {_ORDER}, {samples}))",

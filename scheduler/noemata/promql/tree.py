@@ -119,20 +119,26 @@ def order_of(expr: Expr) -> int:
     return {"sort": 1, "bottomk": 1, "sort_desc": -1, "topk": -1}.get(name, 0)
 
 
-def selectors_in(expr: Expr | None) -> Iterator[Selector]:
+def parts_of(expr: Expr | None) -> Iterator[Expr]:
+    """It, and every expression inside it."""
+    if expr is None:
+        return
+    yield expr
     match expr:
-        case Selector():
-            yield expr
         case Range():
             yield expr.selector
         case Subquery():
-            yield from selectors_in(expr.inner)
+            yield from parts_of(expr.inner)
         case Aggregation():
-            yield from selectors_in(expr.inner)
-            yield from selectors_in(expr.parameter)
+            yield from parts_of(expr.inner)
+            yield from parts_of(expr.parameter)
         case Call():
             for argument in expr.arguments:
-                yield from selectors_in(argument)
+                yield from parts_of(argument)
         case Binary():
-            yield from selectors_in(expr.left)
-            yield from selectors_in(expr.right)
+            yield from parts_of(expr.left)
+            yield from parts_of(expr.right)
+
+
+def selectors_in(expr: Expr | None) -> Iterator[Selector]:
+    return (each for each in parts_of(expr) if isinstance(each, Selector))

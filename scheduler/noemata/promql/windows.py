@@ -92,7 +92,7 @@ class Windows:
         if self._arrays:
             series = select(kept | {"samples": "s.samples"} | self._arrays, series)
         if self.ends.is_instant:
-            steps = select(kept | {"step": f"arrayJoin({self.ends.steps})"} | self._aggregates, series)
+            steps = select(kept | {"step": self.ends.each_step} | self._aggregates, series)
         else:
             arrays = {"step": self.ends.steps} | self._aggregates
             steps = select(kept | {name: name for name in arrays}, series, unnest=arrays)
@@ -109,9 +109,9 @@ def previous(array: str) -> str:
     return f"arrayShiftRight({array}, 1)"
 
 
-def is_live(w: Windows) -> str:
+def is_live(w: Windows, details: int = 0) -> str:
     """Whether the latest sample is not a staleness marker."""
-    return f"NOT {w.last('tupleElement(s.samples, 3)')}"
+    return f"NOT {w.last(f'tupleElement(s.samples, {3 + details})')}"
 
 
 def latest(w: Windows) -> Vector:
@@ -235,6 +235,6 @@ def apply(function: str, w: Windows, now: Grid, scalars: Sequence[str]) -> Vecto
 
 def sampled(vector: Vector, grid: Grid) -> Series:
     """A subquery's samples."""
-    samples = f"arraySort(p -> p.1, arrayZip(groupArray({grid.time}), groupArray(s.value), groupArray(toUInt8(0))))"
+    samples = f"arraySort(p -> p.1, arrayZip(groupArray({grid.time}), groupArray(s.value)))"
     columns = {"name": "s.name", "labels": "s.labels", "delta": "toUInt8(0)", "samples": samples}
     return Series(select(columns, vector.sql, group_by=["name", "labels"]), vector.name)

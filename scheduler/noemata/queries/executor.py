@@ -15,6 +15,7 @@ from noemata.config.model import WorkflowsConfig
 from noemata.detectors.base import too_many_groups
 from noemata.promql.grid import Grid
 from noemata.promql.query import SeriesScan
+from noemata.promql.tables import Place
 from noemata.queries import settings
 from noemata.queries.ports import Caller, Rows
 from noemata.queries.results import ROWS_FORMAT, decode_groups, decode_rows
@@ -42,6 +43,7 @@ class Executor:
     def __init__(self, database: Database, config: WorkflowsConfig, metrics: MetricsConfig = DEFAULT_METRICS) -> None:
         self._database = database
         self.metrics = metrics
+        self.places: set[Place] = set()
         self._limits, self._max_lag = config.limits, config.max_replica_lag
         # The logins that have needed `DYNAMIC_KEYS`, which older releases refuse, and have been allowed them.
         self._with_dynamic_keys: set[Database] = set()

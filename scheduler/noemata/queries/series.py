@@ -3,16 +3,18 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Protocol
 
 import msgspec
 
 from noemata.clickhouse.database import UNKNOWN_DATABASE, UNKNOWN_TABLE, ClickHouseError, Settings
 from noemata.config.metrics import MetricsConfig
+from noemata.promql import semijoin
 from noemata.promql.grid import Grid
 from noemata.promql.query import SETTINGS, SeriesScan
 from noemata.promql.tables import Place
-from noemata.promql.tree import NAME
+from noemata.promql.tree import NAME, Expr
 from noemata.promql.vectors import FAULT
 from noemata.queries.ports import Caller
 from noemata.queries.results import valid_utf8
@@ -21,6 +23,7 @@ from noemata.sql.scan import GroupKey, Groups, Read
 from noemata.support.errors import NoemataError
 
 _LARGE_OUTPUT_BYTES = 1 << 18
+_MAX_PLACES = 10_000
 # Numbers that JSON lacks come as text.
 _ROWS = msgspec.json.Decoder(tuple[str, dict[str, str], list[int], list[float | str]])
 _FAULT = re.compile(f"{FAULT}(.*?)(?:: [Ww]hile executing|\\.? \\([A-Z_]+\\)$|$)", re.DOTALL)
@@ -33,6 +36,8 @@ class TooManySeriesError(NoemataError):
 
 class Sender(Protocol):
     metrics: MetricsConfig
+    # Those that have had a row. They are read without a search, because an empty one does not change a result.
+    places: set[Place]
 
     async def send(
         self, sql: str, format: str, callers: Sequence[Caller], deadline: float, extra: Settings
@@ -49,24 +54,40 @@ async def read_series(
     sender: Sender, scan: SeriesScan, grid: Grid, caller: Caller, limit: int, deadline: float
 ) -> list[Groups]:
     """The series at each of the grid's instants, with their values as the one column. `limit` is on all together."""
-    sql = scan.sql(grid, sender.metrics, limit, await find_tables(sender, scan, grid, caller, deadline))
-    try:
-        output = await sender.send(sql, "JSONCompactEachRow", [caller], deadline, SETTINGS)
-    except ClickHouseError as error:
-        raise _explained(error) from None
-    if len(output) < _LARGE_OUTPUT_BYTES:
-        return _decoded(output, grid.count, limit)
-    return await asyncio.to_thread(_decoded, output, grid.count, limit)
+    found = await find_tables(sender, scan, grid, caller, deadline)
+
+    async def read(expr: Expr, limit: int) -> list[Groups]:
+        sql = scan.part(expr, limit).sql(grid, sender.metrics, limit, found)
+        try:
+            output = await sender.send(sql, "JSONCompactEachRow", [caller], deadline, SETTINGS)
+        except ClickHouseError as error:
+            raise _explained(error) from None
+        if len(output) < _LARGE_OUTPUT_BYTES:
+            return _decoded(output, grid.count, limit)
+        return await asyncio.to_thread(_decoded, output, grid.count, limit)
+
+    expr = scan.expr
+    # Over many steps, or through recording rules, reading the left side twice may cost more than it saves.
+    for join in semijoin.candidates(expr) if grid.count == 1 and not scan.recorded else ():
+        with suppress(TooManySeriesError):
+            [hosts] = await read(join.instances, semijoin.MAX_INSTANCES)
+            expr = join.restricted(expr, (msgspec.json.decode(str(key)).get("instance", "") for key in hosts.keys))
+    return await read(expr, limit)
 
 
 async def find_tables(sender: Sender, scan: SeriesScan, grid: Grid, caller: Caller, deadline: float) -> set[Place]:
-    """Where its metrics are stored."""
-    places, search = scan.search(grid, sender.metrics)
+    """Where its metrics may be stored."""
+    places, search = scan.search(grid, sender.metrics, sender.places)
+    found = sender.places.intersection(places)
     try:
-        numbers = await sender.send(search, "TabSeparated", [caller], deadline, SETTINGS) if places else b""
+        numbers = await sender.send(search, "TabSeparated", [caller], deadline, SETTINGS) if search else b""
     except ClickHouseError as error:
         raise _explained(error) from None
-    return {places[int(number)] for number in numbers.split()}
+    found.update(places[int(number)] for number in numbers.split())
+    if len(sender.places) > _MAX_PLACES:
+        sender.places.clear()
+    sender.places.update(found)
+    return found
 
 
 def _explained(error: ClickHouseError) -> NoemataError:

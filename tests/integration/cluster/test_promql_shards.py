@@ -16,5 +16,6 @@ async def test_promql_joins_the_samples_of_a_series_from_all_shards(lab_of, repl
         server.sql(f"INSERT INTO local_otel_metrics_gauge ({columns}, Value) VALUES ('a.b', {point})", database)
         server.sql(f"INSERT INTO local_otel_metrics_histogram ({columns}, Count) VALUES ('c', {point})", database)
     expr = 'sum_over_time(a_b_seconds{job="api"}[1m]) + ignoring (le) idelta(c_seconds_bucket[1m])'
+    expr += ' and count_over_time(a_b_seconds{job=~"api|web-1"}[6h]) == 2'
     result = await lab_of().run(workflow_of(detector("promql", expr=expr)), 1)
     assert ([(event.group, event.value) for event in result.events], result.error) == ([({"job": "api"}, 90)], None)

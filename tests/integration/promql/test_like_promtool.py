@@ -43,6 +43,7 @@ EXPRESSIONS = [
     "load * on (zone) group_left (owner) zone_info",
     "zone_info < ignoring (host, owner) group_right load",
     "load > 40 and on (host) odd unless ignoring (host) load > 95",
+    "load > 40 and max_over_time(odd[3h]) > 80",
     "load > 70 or odd > 50 or vector(time())",
     "clamp(odd, 10, 60) + clamp_min(ceil(load), 30) - clamp_max(floor(load), 30) + ln(load) * exp(tanh(load / 90))",
     'label_join(label_replace(load, "at", "${2}-$$$n$9", "host", "(?P<n>[ab])(.*)"), "both", "/", "at", "zone")',

@@ -106,6 +106,7 @@ async def test_labels_come_from_the_point_and_the_resource(metrics):
 async def test_a_pattern_finds_what_go_finds(metrics):
     await metrics.create()
     found = {"café?": "caf", "[]abcd]x": "ax", r"\x41bcd": "Abcd", r"\pLfoo": "xfoo", "(?U)pod.*": "pod1"}
+    found |= {r"a-b|\[::1\]/x\.y": "[::1]/x.y", "1.2|3": "1x2"}
     texts = [*found.values(), "CAF"]
     await metrics.insert("gauge", [row for text in texts for row in points("m", [1], {}, Attributes={"t": text})])
     replaced = (f'label_replace(m{{t=~`{each}`}}, "u", "$0", "t", `{each}`)' for each in found)
@@ -202,6 +203,23 @@ async def test_a_name_is_read_from_every_table_that_has_it_in_the_range(metrics)
     await metrics.insert("histogram", points("m", [*[None] * 4, {"Count": 8}]))
     assert await value(metrics, "sum_over_time(m_count[5m])") == 15
     assert await value(metrics, "m_count offset 4m + last_over_time(m_count[1m])") == 9
+
+
+async def test_a_metric_that_moves_to_another_table_is_followed_at_once(metrics):
+    await metrics.create()
+    await metrics.insert("gauge", points("m", [1, 2]))
+    assert await value(metrics, "sum_over_time(m[5m])") == 3
+    await metrics.insert("sum", points("m", [None, None, 4, 8], AggregationTemporality=2))
+    assert await value(metrics, "sum_over_time(m[5m])") == 15
+
+
+@pytest.mark.every_release
+async def test_a_resource_is_one_series_in_any_order_of_its_keys(metrics):
+    await metrics.create()
+    resource = {"host.name": "a", "os.type": "linux"}
+    await metrics.insert("gauge", points("m", [1, None, 4], resource))
+    await metrics.insert("gauge", points("m", [None, 2, None, 8], dict(reversed(resource.items()))))
+    assert await values(metrics, "sum_over_time(m[5m])") == {key(): 15}
 
 
 async def test_recording_rules_are_expanded_where_they_are_used(metrics):
