@@ -1,7 +1,6 @@
 """Regular expressions. Go, ClickHouse and this module all use RE2's syntax, and take linear time."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -12,7 +11,6 @@ from noemata.promql.errors import PromqlError
 
 _OPTIONS = re2.Options()
 _OPTIONS.log_errors = False
-_LIST = re.compile(r"(?:[\w:/|-]|\\[.[\]])*", re.ASCII)
 _REFERENCE = re.compile(r"\$(?:(\$)|\{(\w+)\}|(\w+))")
 
 
@@ -40,14 +38,7 @@ def matches(pattern: str, text: str) -> bool:
 
 def alternatives(pattern: str) -> list[str] | None:
     """The only texts that match, if the pattern just lists them."""
-    return pattern.replace("\\", "").split("|") if _LIST.fullmatch(pattern) else None
-
-
-def listing(texts: Iterable[str]) -> str | None:
-    """A pattern that has these `alternatives`, unless one has an unusual character."""
-    wanted = sorted(texts)
-    pattern = "|".join(re.sub(r"[.[\]]", r"\\\g<0>", text) for text in wanted)
-    return pattern if alternatives(pattern) == wanted else None
+    return pattern.split("|") if re.fullmatch(r"[\w:|]+", pattern, re.ASCII) else None
 
 
 def prefix(pattern: str) -> str:

@@ -71,7 +71,7 @@ class SeriesScan(Scan):
         self.share_key = None
 
     def part(self, expr: Expr, max_series: int) -> Self:
-        """For reading one operand of the expression."""
+        """For reading an operand of the expression, or a rewriting of it."""
         scan = copy(self)
         scan.expr, scan.max_groups = expr, max_series
         return scan
@@ -79,7 +79,7 @@ class SeriesScan(Scan):
     def meaning(self) -> str:
         return self._meaning
 
-    def search(self, grid: Grid, config: MetricsConfig, known: Container[Place] = ()) -> tuple[list[Place], str]:
+    def search(self, grid: Grid, config: MetricsConfig, known: Container[Place]) -> tuple[list[Place], str]:
         """See `Tables.search`."""
         tables = Tables(config, found=())
         compile_query(self.expr, grid, tables, self._recordings)

@@ -1,14 +1,15 @@
 """In `left and f(metric[6h])`, only the instances that the left side has can matter.
 
 An alert's left side usually has few, so finding them first saves most of the work on the range. The right side is one
-function of one metric, so no fault that it would have shown is put off until the alert is due.
+function of one metric, because an operator's fault, such as duplicate series, would stay hidden until the alert is due.
+An instance that joins the left side between the two queries waits for the next run, as if its sample had come later.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from noemata.promql import patterns, windows
-from noemata.promql.tree import Aggregation, Binary, Call, Expr, Grouping, Matcher, Range, Subquery, is_scalar, parts_of
+from noemata.promql import windows
+from noemata.promql.tree import Aggregation, Binary, Call, Expr, Grouping, Range, Subquery, is_scalar, parts_of
 from noemata.support.times import HOUR
 
 MAX_INSTANCES = 1000
@@ -22,14 +23,13 @@ class Semijoin:
     instances: Expr
     long: Range
 
-    def restricted(self, expr: Expr, instances: Iterable[str]) -> Expr:
-        """The whole expression, with a matcher on the long range. No pattern lists nothing, so "" is always there."""
-        pattern = patterns.listing({"", *instances})
-        if pattern is None:
+    def restricted(self, expr: Expr, instances: frozenset[str]) -> Expr:
+        """The whole expression, with its long range read only for these."""
+        # Bytes that are not UTF-8 arrive as escapes, which would not match what is stored.
+        if any("\\x" in each for each in instances):
             return expr
-        selector = self.long.selector
-        matchers = (*selector.matchers, Matcher("instance", pattern, regex=True))
-        return _replaced(expr, self.long, replace(self.long, selector=replace(selector, matchers=matchers)))
+        selector = replace(self.long.selector, instances=instances)
+        return _replaced(expr, self.long, replace(self.long, selector=selector))
 
 
 def candidates(expr: Expr) -> Iterator[Semijoin]:

@@ -45,7 +45,7 @@ class Source:
     details: tuple[str, ...] = ()
 
     def arrays(self, span: Span) -> dict[str, str]:
-        """One for each item of a sample. Arrays of numbers are gathered several times quicker than one of tuples."""
+        """One for each item of a sample, in order. They are gathered several times quicker than an array of tuples."""
         items = {"times": TIME, "points": f"toFloat64({self.value})"}
         items |= {f"detail{number}": detail for number, detail in enumerate(self.details)}
         items |= {"markers": _STALE} if span.with_markers else {}

@@ -119,21 +119,23 @@ class Tables:
             keys |= {"stored": "MetricName", "unit": "MetricUnit", "ending": source.ending}
         # A Map is slow to group by, and to take with `any`. Prometheus too tells groups apart by a hash of 64 bits.
         group_by = [*keys, "cityHash64(Attributes)"]
-        keys["attributes"] = f"CAST(groupArray(1)(Attributes)[1], '{LABELS_TYPE}')"
+        common = keys | {"attributes": f"CAST(groupArray(1)(Attributes)[1], '{LABELS_TYPE}')"}
         suffix = {"suffix": literal(source.suffix)} if selector.name is None else {}
         table, arrays = self._table(source.table), source.arrays(span)
         if source.label is None:
             rest = suffix | {"bound_label": "''", "bound": "''"} | arrays
-            return select(keys | rest, table=table, where=conditions, group_by=group_by)
+            return select(common | rest, table=table, where=conditions, group_by=group_by)
         rest = {"bounds": source.bounds} | arrays
-        grouped = select(keys | rest, table=table, where=conditions, group_by=[*group_by, "bounds"])
+        grouped = select(common | rest, table=table, where=conditions, group_by=[*group_by, "bounds"])
         rest = suffix | {
             "bound_label": literal(source.label),
             "bound": "if(_bound = inf, '+Inf', toString(_bound))",
             **{name: f"s.{name}" for name in arrays},
             "points": "_each",
         }
-        return select({key: key for key in keys} | rest, grouped, unnest={"_bound": "s.bounds", "_each": "s.points"})
+        return select(
+            {name: name for name in common} | rest, grouped, unnest={"_bound": "s.bounds", "_each": "s.points"}
+        )
 
     def _targets(self, selector: Selector, table: str, span: Span) -> str:
         """`target_info` is 1 whenever a resource sends anything, and has the resource's other attributes as labels."""
@@ -153,7 +155,11 @@ class Tables:
         )
 
     def _narrowing(self, selector: Selector, source: Source) -> Iterator[str]:
-        """Conditions on stored rows that the matchers imply."""
+        """Conditions on stored rows that the selector implies."""
+        if selector.instances is not None:
+            # With no id, an attribute may be the instance.
+            listed = ", ".join(map(literal, sorted({"", *selector.instances})))
+            yield f"{_of_resource('service.instance.id')} IN ({listed})"
         for matcher in selector.matchers:
             name, value = matcher.label, matcher.value
             from_resource = name == "instance" or name in self._promoted
@@ -165,9 +171,6 @@ class Tables:
             elif matcher.is_equality and value and ";" not in value:
                 maps = ["Attributes", "ResourceAttributes"] if from_resource else ["Attributes"]
                 yield " OR ".join(f"has(mapValues({each}), {literal(value)})" for each in maps)
-            elif name == "instance" and matcher.regex and not matcher.negated and patterns.alternatives(value):
-                # With no id, an attribute may be the instance.
-                yield accepted(replace(matcher, value=f"|{value}"), _of_resource("service.instance.id"))
 
     def _merged(self, selector: Selector, parts: str, arrays: Collection[str], *, deltas: bool) -> str:
         define, name = {}, literal(selector.name or "")

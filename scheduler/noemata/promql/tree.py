@@ -47,6 +47,8 @@ class Shift:
 class Selector:
     matchers: tuple[Matcher, ...]
     shift: Shift = Shift()
+    # If set, the series of other instances do not matter, and may be left out.
+    instances: frozenset[str] | None = None
 
     @property
     def name(self) -> str | None:

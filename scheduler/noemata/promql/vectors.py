@@ -138,8 +138,6 @@ def label(name: str) -> str:
 
 
 def accepted(matcher: Matcher, text: str) -> str:
-    if matcher.regex and (listed := patterns.alternatives(matcher.value)):
-        return f"{text} {'NOT ' * matcher.negated}IN ({', '.join(map(literal, listed))})"
     if matcher.regex:
         return f"{'NOT ' * matcher.negated}match({text}, {literal(patterns.anchored(matcher.value))})"
     return f"{text} {'!=' if matcher.negated else '='} {literal(matcher.value)}"

@@ -14,7 +14,7 @@ from noemata.promql import semijoin
 from noemata.promql.grid import Grid
 from noemata.promql.query import SETTINGS, SeriesScan
 from noemata.promql.tables import Place
-from noemata.promql.tree import NAME, Expr
+from noemata.promql.tree import NAME
 from noemata.promql.vectors import FAULT
 from noemata.queries.ports import Caller
 from noemata.queries.results import valid_utf8
@@ -55,24 +55,31 @@ async def read_series(
 ) -> list[Groups]:
     """The series at each of the grid's instants, with their values as the one column. `limit` is on all together."""
     found = await find_tables(sender, scan, grid, caller, deadline)
-
-    async def read(expr: Expr, limit: int) -> list[Groups]:
-        sql = scan.part(expr, limit).sql(grid, sender.metrics, limit, found)
-        try:
-            output = await sender.send(sql, "JSONCompactEachRow", [caller], deadline, SETTINGS)
-        except ClickHouseError as error:
-            raise _explained(error) from None
-        if len(output) < _LARGE_OUTPUT_BYTES:
-            return _decoded(output, grid.count, limit)
-        return await asyncio.to_thread(_decoded, output, grid.count, limit)
-
     expr = scan.expr
     # Over many steps, or through recording rules, reading the left side twice may cost more than it saves.
     for join in semijoin.candidates(expr) if grid.count == 1 and not scan.recorded else ():
         with suppress(TooManySeriesError):
-            [hosts] = await read(join.instances, semijoin.MAX_INSTANCES)
-            expr = join.restricted(expr, (msgspec.json.decode(str(key)).get("instance", "") for key in hosts.keys))
-    return await read(expr, limit)
+            [left] = await _read(
+                sender, scan.part(join.instances, semijoin.MAX_INSTANCES), grid, found, caller, deadline
+            )
+            labels = (msgspec.json.decode(str(key)) for key in left.keys)
+            expr = join.restricted(expr, frozenset(each.get("instance", "") for each in labels))
+    return await _read(sender, scan.part(expr, limit), grid, found, caller, deadline)
+
+
+async def _read(
+    sender: Sender, scan: SeriesScan, grid: Grid, found: set[Place], caller: Caller, deadline: float
+) -> list[Groups]:
+    limit = scan.max_groups
+    try:
+        output = await sender.send(
+            scan.sql(grid, sender.metrics, limit, found), "JSONCompactEachRow", [caller], deadline, SETTINGS
+        )
+    except ClickHouseError as error:
+        raise _explained(error) from None
+    if len(output) < _LARGE_OUTPUT_BYTES:
+        return _decoded(output, grid.count, limit)
+    return await asyncio.to_thread(_decoded, output, grid.count, limit)
 
 
 async def find_tables(sender: Sender, scan: SeriesScan, grid: Grid, caller: Caller, deadline: float) -> set[Place]:

@@ -106,7 +106,6 @@ async def test_labels_come_from_the_point_and_the_resource(metrics):
 async def test_a_pattern_finds_what_go_finds(metrics):
     await metrics.create()
     found = {"café?": "caf", "[]abcd]x": "ax", r"\x41bcd": "Abcd", r"\pLfoo": "xfoo", "(?U)pod.*": "pod1"}
-    found |= {r"a-b|\[::1\]/x\.y": "[::1]/x.y", "1.2|3": "1x2"}
     texts = [*found.values(), "CAF"]
     await metrics.insert("gauge", [row for text in texts for row in points("m", [1], {}, Attributes={"t": text})])
     replaced = (f'label_replace(m{{t=~`{each}`}}, "u", "$0", "t", `{each}`)' for each in found)
