@@ -7,7 +7,6 @@ from noemata.promql.vectors import (
     fail_if,
     float_text,
     group_labels,
-    grouped,
     keeps_name,
     quantile,
     row,
@@ -63,5 +62,6 @@ def extremes(vector: Vector, grouping: Grouping, count: str, *, top: bool) -> Ve
 
 def _grouped(vector: Vector, grouping: Grouping, define: Columns, value: str) -> Vector:
     named = keeps_name(grouping)
-    sql = grouped(vector, "s.name" if named else "''", group_labels(grouping), {"value": value}, define)
+    columns = row(name="s.name" if named else "''", labels=group_labels(grouping), value=value)
+    sql = select(columns, vector.sql, define=define, group_by=["name", "labels", "step"])
     return Vector(sql, vector.name if named else "")

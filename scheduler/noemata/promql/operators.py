@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from noemata.promql.tree import NAME, Binary, Grouping
 from noemata.promql.vectors import (
-    KEY,
     Vector,
     bounded,
     fail_if,
@@ -25,6 +24,9 @@ from noemata.promql.vectors import (
 from noemata.sql.quoting import literal
 
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
+
+# Parts of what series match by. It is one tuple, because ClickHouse's planner hashes all the SQL under each key.
+_LABELS, _STEP = "s.key.2", "s.key.3"
 
 
 def of_scalars(operator: str, left: str, right: str) -> str:
@@ -51,7 +53,7 @@ def of_sets(operator: str, matching: Grouping | None, sides: Sequence[Vector]) -
     condition = {"and": ["min(s.side) < max(s.side)"], "unless": ["max(s.side) = 0"], "or": []}[operator]
     if operator != "or":
         kept = f"groupArrayIf({series}, s.side = 0)"
-    matches = select({"step": KEY["step"], "kept": kept}, _sides(matching, sides), group_by=["s.key"], having=condition)
+    matches = select({"step": _STEP, "kept": kept}, _sides(matching, sides), group_by=["s.key"], having=condition)
     sql = select(row(name="each.1", labels="each.2", value="each.3"), matches, unnest={"each": "s.kept"})
     names = {side.name for side in (sides if operator == "or" else sides[:1])}
     return Vector(sql, names.pop() if len(names) == 1 else None)
@@ -84,8 +86,8 @@ def _matches(expr: Binary, many: Vector, one: Vector) -> tuple[str, str]:
     The time to plan a query grows faster than its depth, so these are not one more SELECT.
     """
     columns = {
-        "match_labels": KEY["labels"],
-        "step": KEY["step"],
+        "match_labels": _LABELS,
+        "step": _STEP,
         "many": f"groupArrayIf((s.name, {'s.labels' if expr.many else '0'}, s.value), s.side = 0)",
         "ones": "countIf(s.side = 1)",
         **{f"one_{column}": f"anyIf(s.{column}, s.side = 1)" for column in ("name", "labels", "value")},

@@ -5,8 +5,7 @@ An instant vector is a SELECT with a row for each series and step. Its columns a
 expression that may use `step`.
 
 Each SELECT calls its source `s` and writes `s.value`, because a bare name would mean its own output of that name.
-ClickHouse's planner hashes all the SQL under each key of a GROUP BY, and under each equality in an AND. So the usual
-paths group by one column, and have no such equalities.
+To compare the equalities in an AND, ClickHouse's planner hashes all the SQL under them, so the usual paths have none.
 """
 
 import math
@@ -29,8 +28,6 @@ SAME_LABELS = "the result has several series with the same labels"
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 
 Columns = Mapping[str, str]
-# The parts of the tuple that rows are grouped by.
-KEY: Columns = {"name": "s.key.1", "labels": "s.key.2", "step": "s.key.3"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,14 +81,6 @@ def row(*, name: str = "s.name", labels: str = "s.labels", value: str = "s.value
     return {"name": name, "labels": labels, "step": "step", "value": value}
 
 
-def grouped(
-    vector: Vector, name: str, labels: str, columns: Columns, define: Columns | None = None, having: Sequence[str] = ()
-) -> str:
-    """A row for each `name`, `labels` and step, with those and `columns`, which aggregate `s.value`."""
-    keyed = select({"key": f"({name}, {labels}, step)", "value": "s.value"}, vector.sql)
-    return select({**KEY, **columns}, keyed, define=define, group_by=["s.key"], having=having)
-
-
 def number(value: float) -> str:
     return f"({value!r})" if math.copysign(1, value) < 0 else repr(value)
 
@@ -117,7 +106,9 @@ def nothing() -> Vector:
 def unique(vector: Vector, *, name: str = "s.name", labels: str = "s.labels") -> Vector:
     """For a step that may have made two label sets equal."""
     check = fail_if("count() > 1", SAME_LABELS)
-    return Vector(grouped(vector, name, labels, {"value": "any(s.value)"}, having=[check]), vector.name)
+    columns = row(name=name, labels=labels, value="any(s.value)")
+    sql = select(columns, vector.sql, group_by=["name", "labels", "step"], having=[check])
+    return Vector(sql, vector.name)
 
 
 def unnamed(sql: str, name: str | None) -> Vector:
